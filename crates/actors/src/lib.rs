@@ -1,0 +1,37 @@
+//! The boundary between the host and the trusted side, written as a spec.
+//!
+//! The trusted side does no I/O and has no clock. All that it learns arrives as a [`ToTrusted`]
+//! message, and all that it does leaves as a [`ToHost`] message. Each direction is one ordered
+//! stream for each worker.
+//!
+//! The rules on each message say what an honest host does. The trusted side relies on none of
+//! them: a message that breaks one is ignored or ends its connection, and never panics, hangs or
+//! takes memory beyond the buffer budget.
+
+#![forbid(unsafe_code)]
+
+mod message;
+
+pub use message::{ConnectionId, MAX_PAYLOAD, SEND_WINDOW, TICK_MILLIS, ToHost, ToTrusted};
+
+/// A trusted worker, as the host drives it.
+///
+/// The host delivers what has happened, then calls [`Actor::run`]. Delivering the input of many
+/// connections before one `run` lets the worker treat it as one batch.
+pub trait Actor {
+    /// Takes one message, copying what it keeps.
+    fn deliver(&mut self, message: ToTrusted<'_>);
+
+    /// Does a bounded amount of work and passes the resulting messages to `send`.
+    fn run(&mut self, send: &mut dyn FnMut(ToHost<'_>)) -> Progress;
+}
+
+/// Whether an [`Actor`] has more to do without further input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Progress {
+    /// Nothing is left until the next message.
+    Idle,
+    /// Work is left: poll for I/O without blocking, then run again.
+    Busy,
+}

@@ -1,0 +1,7 @@
+//! sealkv's engine.
+
+#![no_std]
+
+extern crate alloc;
+
+pub mod arena;

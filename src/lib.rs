@@ -1,0 +1,1 @@
+//! A key-value store whose data stays sealed and verified in untrusted memory.
