@@ -1,0 +1,5 @@
+//! The untrusted host. It supplies memory and moves bytes, and nothing that it does is believed.
+
+#![cfg(unix)]
+
+pub mod arena;
