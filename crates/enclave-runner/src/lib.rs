@@ -3,3 +3,5 @@
 #![cfg(unix)]
 
 pub mod arena;
+#[cfg(feature = "net")]
+pub mod net;

@@ -1,0 +1,162 @@
+//! One client's socket.
+//!
+//! It holds no input, and output only while the socket is full. tokio takes a short read or write
+//! to mean that the socket is drained or full, so no system call is spent on learning that.
+
+use std::collections::VecDeque;
+use std::io::{IoSlice, Write};
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use sealkv_actors::{ConnectionId, ToTrusted};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+/// A connection holds a clone of its worker's seat, so the reference count is the worker's load.
+pub(super) type Seat = Arc<()>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Open,
+    InputEnded,
+    /// Failed, and the worker has yet to hear of it.
+    Breaking,
+    Broken,
+}
+
+pub(super) struct Connection {
+    stream: TcpStream,
+    waker: Waker,
+    state: State,
+    /// What the socket has not taken yet. The worker's send window bounds it.
+    unsent: VecDeque<u8>,
+    /// Bytes that the socket took and the worker has yet to hear of.
+    written: usize,
+    pub(super) paused: bool,
+    /// Whether it is in the queue of connections that wait for their turn.
+    pub(super) queued: bool,
+    _seat: Seat,
+}
+
+impl Connection {
+    pub(super) fn new(stream: TcpStream, waker: Waker, seat: Seat) -> Self {
+        Self {
+            stream,
+            waker,
+            state: State::Open,
+            unsent: VecDeque::new(),
+            written: 0,
+            paused: false,
+            queued: false,
+            _seat: seat,
+        }
+    }
+
+    fn is_writable(&self) -> bool {
+        matches!(self.state, State::Open | State::InputEnded)
+    }
+
+    /// Reads once, and returns what the worker must hear. If more input is waiting, the connection
+    /// wakes itself for another turn.
+    pub(super) fn read<'b>(
+        &mut self,
+        connection: ConnectionId,
+        buffer: &'b mut [u8],
+    ) -> Option<ToTrusted<'b>> {
+        if self.paused || self.state != State::Open {
+            return None;
+        }
+        let context = &mut Context::from_waker(&self.waker);
+        let mut target = ReadBuf::new(buffer);
+        let result = Pin::new(&mut self.stream).poll_read(context, &mut target);
+        match (result, target.filled().len()) {
+            (Poll::Pending, _) => None,
+            (Poll::Ready(Err(_)), _) => {
+                self.fail();
+                None
+            }
+            (Poll::Ready(Ok(())), 0) => {
+                self.state = State::InputEnded;
+                Some(ToTrusted::InputEnded(connection))
+            }
+            (Poll::Ready(Ok(())), len) => {
+                if self.stream.poll_read_ready(context).is_ready() {
+                    self.waker.wake_by_ref();
+                }
+                Some(ToTrusted::Received { connection, bytes: &buffer[..len] })
+            }
+        }
+    }
+
+    /// Writes `bytes` after all earlier ones, and keeps what the socket does not take.
+    pub(super) fn write(&mut self, mut bytes: &[u8]) {
+        while self.unsent.is_empty() && self.is_writable() && !bytes.is_empty() {
+            let context = &mut Context::from_waker(&self.waker);
+            match Pin::new(&mut self.stream).poll_write(context, bytes) {
+                Poll::Pending => break,
+                Poll::Ready(Ok(0) | Err(_)) => self.fail(),
+                Poll::Ready(Ok(len)) => {
+                    self.written += len;
+                    bytes = &bytes[len..];
+                }
+            }
+        }
+        if self.is_writable() {
+            self.unsent.extend(bytes);
+        }
+    }
+
+    /// Writes what was kept, as far as the socket takes it.
+    pub(super) fn flush(&mut self) {
+        while !self.unsent.is_empty() {
+            let context = &mut Context::from_waker(&self.waker);
+            let parts = <[_; 2]>::from(self.unsent.as_slices()).map(IoSlice::new);
+            match Pin::new(&mut self.stream).poll_write_vectored(context, &parts) {
+                Poll::Pending => return,
+                Poll::Ready(Ok(0) | Err(_)) => self.fail(),
+                Poll::Ready(Ok(len)) => {
+                    self.written += len;
+                    self.unsent.drain(..len);
+                    // Memory follows what the worker's budget counts.
+                    if self.unsent.len() <= self.unsent.capacity() / 4 {
+                        self.unsent.shrink_to_fit();
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) fn fail(&mut self) {
+        if self.is_writable() {
+            self.state = State::Breaking;
+            self.unsent = VecDeque::new();
+        }
+    }
+
+    /// Passes on what the socket took and whether it failed. Returns whether there was anything.
+    pub(super) fn report(
+        &mut self,
+        connection: ConnectionId,
+        deliver: &mut impl FnMut(ToTrusted<'_>),
+    ) -> bool {
+        let (bytes, breaking) = (mem::take(&mut self.written), self.state == State::Breaking);
+        if bytes > 0 {
+            deliver(ToTrusted::Written { connection, bytes });
+        }
+        if breaking {
+            self.state = State::Broken;
+            deliver(ToTrusted::Broken(connection));
+        }
+        bytes > 0 || breaking
+    }
+
+    /// Writes what the socket takes at once. Returns the socket if the client may still be sending.
+    pub(super) fn close(mut self) -> Option<std::net::TcpStream> {
+        // Outside tokio, which does not write to a new socket until it has polled for events.
+        let mut stream = self.stream.into_std().ok()?;
+        let _ = stream.write_all(self.unsent.make_contiguous());
+        (self.state == State::Open).then_some(stream)
+    }
+}

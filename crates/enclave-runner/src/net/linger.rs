@@ -1,0 +1,48 @@
+//! Closing without losing the last reply.
+//!
+//! A socket that is closed with unread input, or that gets input afterwards, sends a reset. The
+//! client then sees that in place of the error that explains it. So the runner ends its own
+//! direction first, and discards input until the client ends too, within bounds.
+
+use std::io::{ErrorKind, Read};
+use std::net::{Shutdown, TcpStream};
+use std::time::Duration;
+
+use tokio::task::{JoinSet, yield_now};
+use tokio::time::timeout;
+
+const MAX_TIME: Duration = Duration::from_secs(2);
+const MAX_TIME_AT_STOP: Duration = Duration::from_millis(100);
+const MAX_SOCKETS: usize = 128;
+const DISCARD_AT_ONCE: usize = 64 * 1024;
+
+/// The sockets that the worker has closed and their clients have not.
+#[derive(Default)]
+pub(super) struct Lingering(JoinSet<()>);
+
+impl Lingering {
+    pub(super) fn add(&mut self, mut stream: TcpStream) {
+        let _ = stream.shutdown(Shutdown::Write);
+        while self.0.try_join_next().is_some() {}
+        if self.0.len() >= MAX_SOCKETS {
+            let _ = stream.read(&mut [0; DISCARD_AT_ONCE]);
+        } else if let Ok(stream) = tokio::net::TcpStream::from_std(stream) {
+            self.0.spawn(async { timeout(MAX_TIME, discard_input(stream)).await.unwrap_or(()) });
+        }
+    }
+
+    pub(super) async fn finish(self) {
+        let _ = timeout(MAX_TIME_AT_STOP, self.0.join_all()).await;
+    }
+}
+
+async fn discard_input(stream: tokio::net::TcpStream) {
+    while stream.readable().await.is_ok() {
+        match stream.try_read(&mut [0; DISCARD_AT_ONCE]) {
+            Ok(1..) => {}
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Ok(0) | Err(_) => return,
+        }
+        yield_now().await;
+    }
+}

@@ -1,0 +1,15 @@
+//! Sockets for trusted workers, as [`sealkv_actors`] specifies. No byte is parsed here.
+//!
+//! The caller's thread accepts connections and gives each to the worker that has the fewest. Each
+//! worker has a thread, a tokio runtime and an actor of its own, and shares nothing with the others.
+
+mod connection;
+mod event_loop;
+mod linger;
+mod listener;
+mod sockets;
+mod wakeups;
+mod workers;
+
+pub use listener::{Listener, raise_open_file_limit};
+pub use workers::{ServeError, Workers};

@@ -1,0 +1,124 @@
+//! The worker threads: starting them, sharing connections among them, and stopping them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fmt, io, thread};
+
+use sealkv_actors::Actor;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::connection::Seat;
+use super::event_loop::{EventLoop, STOP_GRACE};
+use super::listener::{Accepted, Listener};
+
+/// After this long, a worker that was told to stop is taken to hang.
+const STOP_LIMIT: Duration = STOP_GRACE.saturating_add(Duration::from_secs(3));
+
+/// A thread for each actor. Dropping it tells them to stop, without waiting.
+#[derive(Debug)]
+pub struct Workers {
+    inboxes: Vec<Inbox>,
+    /// One message as each worker ends: whether it did so without a panic.
+    endings: UnboundedReceiver<bool>,
+}
+
+/// Closing the channel is the request to stop.
+#[derive(Debug)]
+struct Inbox {
+    sender: UnboundedSender<(Accepted, Seat)>,
+    seats: Seat,
+}
+
+impl Workers {
+    /// Starts a thread for each of `actors`.
+    ///
+    /// # Errors
+    /// There is no actor, or the system has no more threads or file descriptors.
+    pub fn start<A: Actor + Send + 'static>(
+        actors: impl IntoIterator<Item = A>,
+    ) -> io::Result<Self> {
+        let started = Instant::now();
+        let (ended, endings) = unbounded_channel();
+        let mut inboxes = Vec::new();
+        for (index, actor) in actors.into_iter().enumerate() {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let (sender, arrivals) = unbounded_channel();
+            let ended = ended.clone();
+            thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
+                // Waking a task costs no system call, as waking `block_on`'s own future does.
+                let task = runtime.spawn(async move {
+                    EventLoop::new(actor, arrivals, started).run().await;
+                });
+                let _ = ended.send(runtime.block_on(task).is_ok());
+            })?;
+            inboxes.push(Inbox { sender, seats: Seat::default() });
+        }
+        if inboxes.is_empty() {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "there is no actor to run"));
+        }
+        Ok(Self { inboxes, endings })
+    }
+
+    /// Serves `listener` until `stop` completes, then closes the port and waits, for a few seconds
+    /// at most, until every worker has finished. It needs a tokio runtime with I/O and time.
+    ///
+    /// `warn` hears, at most once a minute, why connections cannot be accepted for now.
+    ///
+    /// # Errors
+    /// A worker failed. The others are told to stop, and the caller should end the process.
+    pub async fn serve(
+        self,
+        listener: Listener,
+        stop: impl Future<Output = ()>,
+        warn: impl FnMut(&io::Error),
+    ) -> Result<(), ServeError> {
+        let Self { inboxes, mut endings } = self;
+        let assign = |accepted| {
+            if let Some(inbox) = inboxes.iter().min_by_key(|inbox| Arc::strong_count(&inbox.seats))
+            {
+                // A worker that has gone shows in `endings`.
+                let _ = inbox.sender.send((accepted, Arc::clone(&inbox.seats)));
+            }
+        };
+        tokio::select! {
+            () = stop => {}
+            error = listener.accept_all(assign, warn) => return Err(ServeError::Listener(error)),
+            _ = endings.recv() => return Err(ServeError::WorkerFailed),
+        }
+
+        drop(inboxes);
+        let all_ended = async {
+            while let Some(clean) = endings.recv().await {
+                if !clean {
+                    return Err(ServeError::WorkerFailed);
+                }
+            }
+            Ok(())
+        };
+        tokio::time::timeout(STOP_LIMIT, all_ended).await.unwrap_or(Err(ServeError::WorkerHung))
+    }
+}
+
+/// Why serving did not end in a clean stop.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum ServeError {
+    /// The runtime could not watch the listening socket.
+    Listener(io::Error),
+    /// A worker panicked, or stopped without being asked to.
+    WorkerFailed,
+    /// A worker was asked to stop and did not.
+    WorkerHung,
+}
+
+impl fmt::Display for ServeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Listener(error) => write!(f, "cannot wait for connections: {error}"),
+            Self::WorkerFailed => f.write_str("a worker failed, so the server cannot go on"),
+            Self::WorkerHung => write!(f, "a worker did not stop within {STOP_LIMIT:?}"),
+        }
+    }
+}
+
+impl std::error::Error for ServeError {}
