@@ -1,0 +1,100 @@
+//! The outside programs that tests run beside sealkv, installed under `target/peers`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::process::{Run, command, find, root, target_dir};
+
+/// Tests compare replies and error texts with this version's.
+const VALKEY_VERSION: &str = "9.1.0";
+const VALKEY_PROGRAMS: [&str; 3] = ["valkey-server", "valkey-cli", "valkey-benchmark"];
+const REQUIREMENTS: &str = "tests/python/requirements.txt";
+
+/// Installs what is missing, and returns the environment that makes tests use and insist on it.
+pub fn variables() -> Result<Vec<(&'static str, OsString)>> {
+    Ok(vec![
+        ("SEALKV_VALKEY_DIR", valkey()?.into()),
+        ("SEALKV_PYTHON", python()?.into()),
+        ("SEALKV_REQUIRE_PEERS", "1".into()),
+    ])
+}
+
+/// The folder of Valkey's programs.
+fn valkey() -> Result<PathBuf> {
+    if let Some(folder) = env::var_os("SEALKV_VALKEY_DIR") {
+        return checked_valkey(std::path::absolute(folder)?).context("SEALKV_VALKEY_DIR");
+    }
+    let managers =
+        ["MAMBA_EXE", "CONDA_EXE"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+    let manager =
+        ["micromamba", "mamba", "conda"].into_iter().filter_map(find).chain(managers).next();
+    let Some(manager) = manager else {
+        let Some(server) = find("valkey-server") else {
+            bail!(
+                "the tests need Valkey {VALKEY_VERSION}. Put micromamba, mamba or conda on PATH, \
+                 and this task installs it under target/. Or install Valkey yourself, and set \
+                 SEALKV_VALKEY_DIR to the folder that holds {}",
+                VALKEY_PROGRAMS.join(", ")
+            );
+        };
+        return checked_valkey(server.with_file_name(""));
+    };
+    let package = format!("valkey-server={VALKEY_VERSION}");
+    let prefix = install_once("valkey", &package, |prefix| {
+        command(&manager, "create --yes --quiet --override-channels --channel conda-forge --prefix")
+            .arg(prefix)
+            .arg(&package)
+            .run()
+    })?;
+    checked_valkey(prefix.join("bin"))
+}
+
+fn checked_valkey(folder: PathBuf) -> Result<PathBuf> {
+    for program in VALKEY_PROGRAMS {
+        ensure!(folder.join(program).is_file(), "there is no {program} in {}", folder.display());
+    }
+    let version = command(folder.join("valkey-server"), "--version").read()?;
+    if !version.contains(&format!("v={VALKEY_VERSION} ")) {
+        eprintln!("warning: tests expect the replies of Valkey {VALKEY_VERSION}, not of {version}");
+    }
+    Ok(folder)
+}
+
+/// The interpreter of a virtual environment with redis-py, pytest and ruff.
+pub fn python() -> Result<PathBuf> {
+    let requirements = fs::read_to_string(root().join(REQUIREMENTS)).context(REQUIREMENTS)?;
+    let folder = install_once("python", &requirements, |folder| {
+        command("python3", "-m venv").arg(folder).run().context(
+            "the tests need Python 3.10 or later with its venv module (on Debian, python3-venv)",
+        )?;
+        command(folder.join("bin/python"), "-m pip install --quiet --requirement")
+            .arg(REQUIREMENTS)
+            .run()
+    })?;
+    Ok(folder.join("bin/python"))
+}
+
+/// Fills the folder `name` with `install`, unless a finished install of `recipe` is there.
+fn install_once(
+    name: &str,
+    recipe: &str,
+    install: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let peers = target_dir().join("peers");
+    let folder = peers.join(name);
+    let stamp = folder.join("installed");
+    // Both kinds of environment break when they are moved.
+    let wanted = format!("{}\n{recipe}", folder.display());
+    if fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fs::create_dir_all(peers)?;
+        install(&folder)?;
+        fs::write(stamp, wanted)?;
+    }
+    Ok(folder)
+}
