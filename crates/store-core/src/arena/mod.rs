@@ -12,6 +12,7 @@ use core::fmt;
 
 pub use heap::{HeapArena, HeapSource};
 pub use host_range::HostRange;
+pub(crate) use host_range::prefetch;
 
 /// The unit in which host memory is read and written. SGX's stale-data mitigations require it.
 pub type Word = [u8; WORD];

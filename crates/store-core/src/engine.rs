@@ -1,0 +1,149 @@
+//! The engine: shards, and the keyed hash that spreads keys over them.
+
+use alloc::{boxed::Box, vec::Vec};
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use crate::arena::ArenaSource;
+use crate::cipher::Backend;
+use crate::error::{BadInput, Result};
+use crate::hint::IndexKey;
+use crate::lock::{Lock, acquire};
+use crate::shard::{Probe, Shard, Sweep};
+use crate::{
+    Config, ConfigError, EffectSink, Key, Keyspace, Locks, MAX_KEY_LEN, MIN_MEMORY, MemoryLimit,
+    Seed, Transaction, UnixMillis,
+};
+
+/// The buckets and entries that one call of [`Engine::maintain`] reads, over all shards.
+const MAINTENANCE_WORK: usize = 1024;
+
+/// A verified key-value store over untrusted memory. All calls go through a [`Transaction`].
+pub struct Engine {
+    index: IndexKey,
+    pub(crate) shards: Vec<ShardLock>,
+    /// Whether there is a memory limit. It changes only while every shard is locked.
+    limited: AtomicBool,
+    keyspaces: u16,
+    pub(crate) trusted_memory: usize,
+    pub(crate) backend: Backend,
+}
+
+/// On a cache line of its own, so that threads on different shards do not slow each other.
+#[repr(align(64))]
+pub(crate) struct ShardLock(pub Lock<Box<Shard>>);
+
+impl Engine {
+    /// An empty engine, with keys derived from `seed`.
+    ///
+    /// # Errors
+    /// A setting is out of range, or the host supplies no arena.
+    pub fn new(
+        config: &Config,
+        seed: &Seed,
+        arenas: &mut dyn ArenaSource,
+    ) -> Result<Self, ConfigError> {
+        config.limit.check()?;
+        if config.trusted_memory < MIN_MEMORY {
+            return Err(ConfigError::TrustedMemoryTooSmall);
+        }
+        let backend = config.backend.unwrap_or_else(Backend::fastest);
+        if !Backend::available().any(|available| available == backend) {
+            return Err(ConfigError::Backend);
+        }
+        let count = config.shard_count()?;
+        let budget = (config.trusted_memory - Self::own_size(count)) / count;
+        let mut shards = Vec::with_capacity(count);
+        for number in 0..count as u32 {
+            let shard = Shard::new(config, backend, seed, number, arenas.create()?, budget)?;
+            shards.push(ShardLock(Lock::new(Box::new(shard))));
+        }
+        let limited = AtomicBool::new(config.limit.max_bytes.is_some());
+        Ok(Self {
+            index: IndexKey::new(backend, seed, count),
+            shards,
+            limited,
+            keyspaces: config.keyspaces,
+            trusted_memory: config.trusted_memory,
+            backend,
+        })
+    }
+
+    /// The trusted bytes outside the shards, with room for the portable backend's boxed key.
+    pub(crate) const fn own_size(shards: usize) -> usize {
+        size_of::<Self>() + shards * size_of::<ShardLock>() + 1024
+    }
+
+    /// Hashes a key. It takes no lock.
+    ///
+    /// # Errors
+    /// The key is too long, or there is no such keyspace.
+    #[inline]
+    pub fn key<'k>(&self, keyspace: Keyspace, bytes: &'k [u8]) -> Result<Key<'k>> {
+        self.check(keyspace)?;
+        if bytes.len() > MAX_KEY_LEN {
+            return Err(BadInput::KeyTooLong.into());
+        }
+        Ok(Key { bytes, keyspace, hash: self.index.hash(keyspace, bytes), probe: Probe::NONE })
+    }
+
+    #[inline]
+    pub(crate) fn check(&self, keyspace: Keyspace) -> Result<()> {
+        if keyspace.0 < self.keyspaces { Ok(()) } else { Err(BadInput::UnknownKeyspace.into()) }
+    }
+
+    /// Locks shards, in order, until the transaction is dropped. A thread holds one at a time.
+    ///
+    /// An earlier `now` than one of these shards has seen counts as that later time.
+    #[inline]
+    pub fn lock<'e>(
+        &'e self,
+        locks: Locks,
+        now: UnixMillis,
+        effects: &'e mut dyn EffectSink,
+    ) -> Transaction<'e> {
+        let mut transaction = Transaction::new(self, now, effects, locks.writes);
+        let needs_all = || locks.writes && self.limited.load(Ordering::Relaxed);
+        if !needs_all() {
+            transaction.acquire(locks);
+        }
+        // Asked again, because a limit may have been set while this thread waited.
+        if needs_all() {
+            transaction.acquire(Locks::ALL);
+        }
+        transaction
+    }
+
+    /// Does a slice of background work: it frees expired and flushed entries, locking one shard at
+    /// a time. Call it about ten times a second, and sooner while it returns true.
+    pub fn maintain(&self, now: UnixMillis, effects: &mut dyn EffectSink) -> bool {
+        let mut worthwhile = false;
+        for index in 0..self.shards.len() {
+            let mut transaction = self.lock(Locks::shard(index), now, effects);
+            if let Ok((shard, context)) = transaction.shard(index) {
+                let Sweep { work, freed } =
+                    shard.sweep(MAINTENANCE_WORK / self.shards.len(), context);
+                // Like Redis, press on while more than a tenth of what is read is garbage.
+                worthwhile |= freed * 10 > work;
+            }
+        }
+        worthwhile
+    }
+
+    /// Changes the cap and the policy. The next write evicts down to a lower cap, or is refused.
+    ///
+    /// # Errors
+    /// The cap is too small.
+    pub fn set_memory_limit(&self, limit: MemoryLimit) -> Result<(), ConfigError> {
+        limit.check()?;
+        let mut shards: Vec<_> = self.shards.iter().map(|shard| acquire(&shard.0)).collect();
+        shards.iter_mut().for_each(|shard| shard.set_limit(limit));
+        self.limited.store(limit.max_bytes.is_some(), Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Seals under keys from a new `seed` from now on. The older keys only open, and each set of
+    /// them takes a few KiB of trusted memory for each shard, beyond the budget, until a flush.
+    pub fn rekey(&self, seed: &Seed) {
+        self.shards.iter().for_each(|shard| acquire(&shard.0).tree.cells.keyring.rekey(seed));
+    }
+}

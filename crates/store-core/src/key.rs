@@ -1,0 +1,69 @@
+//! Keys and values as callers pass them. What holds their bytes has no `Debug`.
+
+use crate::hint::KeyHash;
+use crate::shard::Probe;
+
+/// The longest key: 64 KiB.
+pub const MAX_KEY_LEN: usize = 64 << 10;
+
+/// The longest value: 64 MiB.
+pub const MAX_VALUE_LEN: usize = 64 << 20;
+
+/// A separate set of keys, such as a Redis database.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Keyspace(pub u16);
+
+/// Milliseconds since 1970. The engine has no clock, so callers tell it the time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct UnixMillis(pub u64);
+
+/// What a value's bytes mean. The engine seals it with them, and does not interpret it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Kind(pub u8);
+
+impl Kind {
+    /// Plain bytes.
+    pub const STRING: Self = Self(0);
+}
+
+/// A key with its hash, from [`Engine::key`](crate::Engine::key). It is for that engine alone.
+#[derive(Clone, Copy)]
+pub struct Key<'k> {
+    pub(crate) bytes: &'k [u8],
+    pub(crate) keyspace: Keyspace,
+    pub(crate) hash: KeyHash,
+    pub(crate) probe: Probe,
+}
+
+impl<'k> Key<'k> {
+    /// The key itself.
+    #[must_use]
+    pub const fn bytes(&self) -> &'k [u8] {
+        self.bytes
+    }
+
+    /// Its keyspace.
+    #[must_use]
+    pub const fn keyspace(&self) -> Keyspace {
+        self.keyspace
+    }
+}
+
+/// A value to store.
+#[derive(Clone, Copy)]
+pub struct Value<'v> {
+    /// What the bytes mean.
+    pub kind: Kind,
+    /// The bytes.
+    pub bytes: &'v [u8],
+    /// The last moment at which the key exists.
+    pub expiry: Option<UnixMillis>,
+}
+
+impl<'v> Value<'v> {
+    /// Plain bytes that never expire.
+    #[must_use]
+    pub const fn string(bytes: &'v [u8]) -> Self {
+        Self { kind: Kind::STRING, bytes, expiry: None }
+    }
+}

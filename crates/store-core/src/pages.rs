@@ -1,0 +1,63 @@
+//! Verified pages: encrypted cells that are named by a number, and pinned by the Merkle tree.
+//!
+//! Whoever holds a page's number need not know its place or stamp, so a page can move without them.
+//! The leaves of freed numbers form a list: no place, and the next free number as the stamp.
+
+use crate::allocator::Place;
+use crate::cell::{CellBuffer, CellRef, Owner, Role};
+use crate::error::{Result, Shortage};
+use crate::keyring::Stamp;
+use crate::merkle::{Leaf, Tree};
+
+#[derive(Clone, Copy)]
+pub(crate) struct PageId(pub u32);
+
+#[derive(Default)]
+pub(crate) struct Pages {
+    /// No number from here on has been used.
+    fresh: u32,
+    freed: Option<PageId>,
+}
+
+/// The stamp that ends the free list. It is not 0, which would make its node look empty.
+const END_OF_LIST: Stamp = Stamp(Leaf::RANGE as u64);
+
+impl Pages {
+    /// Seals the body in `buffer` as a new page.
+    pub fn create(&mut self, tree: &mut Tree, buffer: &mut CellBuffer) -> Result<PageId> {
+        if self.freed.is_some_and(|page| tree.find(Leaf::page(page.0)).is_err()) {
+            // The rest of the list is lost, which costs only numbers.
+            self.freed = None;
+        }
+        let page = self.freed.unwrap_or(PageId(self.fresh));
+        if page.0 == Leaf::RANGE {
+            return Err(Shortage::Capacity.into());
+        }
+        let link = tree.find_or_create(Leaf::page(page.0))?;
+        let place = tree.allocate(buffer.body().len())?;
+        if self.freed.is_some() {
+            let next = tree.target(link).stamp;
+            self.freed = (next != END_OF_LIST).then_some(PageId(next.0 as u32));
+        } else {
+            self.fresh += 1;
+        }
+        let cell = tree.cells.seal(Owner { role: Role::Page, number: page.0 }, place, buffer);
+        tree.set(link, cell);
+        Ok(page)
+    }
+
+    /// Reads and verifies a page. Its body may end in more zeros than it was given.
+    pub fn open(tree: &mut Tree, page: PageId, buffer: &mut CellBuffer) -> Result<()> {
+        let cell = tree.get(Leaf::page(page.0))?;
+        tree.cells.open(Role::Page, cell, buffer).map(drop)
+    }
+
+    /// Frees a page. One that damage hides stays allocated.
+    pub fn free(&mut self, tree: &mut Tree, page: PageId) {
+        if let Ok(Some(link)) = tree.find(Leaf::page(page.0)) {
+            tree.allocator.free(tree.target(link).place);
+            let next = self.freed.replace(page).map_or(END_OF_LIST, |next| Stamp(next.0.into()));
+            tree.set(link, CellRef { place: Place::NOWHERE, stamp: next });
+        }
+    }
+}

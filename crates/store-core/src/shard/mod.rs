@@ -1,0 +1,214 @@
+//! A shard: one hash table with its own arena, allocator, tree, keys and lock.
+//!
+//! Every change has the same three steps. It first builds new cells, which may fail and then leaves
+//! no trace. It then saves the bucket, which commits it. Last it frees what was replaced and tidies
+//! up, where a failure can only leave memory unreclaimed.
+
+mod compaction;
+mod eviction;
+mod expiry;
+mod lookup;
+mod resize;
+mod scan;
+mod write;
+
+use alloc::boxed::Box;
+
+pub(crate) use eviction::Candidate;
+pub(crate) use expiry::Sweep;
+pub(crate) use lookup::Probe;
+
+use crate::allocator::Allocator;
+use crate::arena::Arena;
+use crate::bucket::{Bucket, Slot};
+use crate::cell::{CellBuffer, Cells, Role, field};
+use crate::census::Census;
+use crate::chunks::Chunks;
+use crate::cipher::Backend;
+use crate::dice::Dice;
+use crate::entry::Entry;
+use crate::error::Result;
+use crate::hint::Address;
+use crate::keyring::{Keyring, Stamp};
+use crate::merkle::{Leaf, Tree};
+use crate::secure_cache::SecureCache;
+use crate::table::Table;
+use crate::usage::Tracker;
+use crate::{Config, ConfigError, EffectSink, Keyspace, MemoryLimit, Seed, UnixMillis};
+
+/// The inputs and outputs of a call, besides its arguments.
+pub(crate) struct Context<'e> {
+    pub now: UnixMillis,
+    /// Whether a lookup treats a key whose time has passed as gone.
+    pub expires: bool,
+    pub effects: &'e mut dyn EffectSink,
+}
+
+/// A slot and its verified entry, whose body is in [`Shard::opened`].
+#[derive(Clone, Copy)]
+pub(crate) struct Hit {
+    slot: Slot,
+    pub entry: Entry,
+}
+
+/// Buckets share this many records of when they last changed.
+const CHANGE_RECORDS: usize = 64;
+
+pub(crate) struct Shard {
+    pub tree: Tree,
+    table: Table,
+    pub census: Census,
+    pub chunks: Chunks,
+    /// The bucket at hand, and a second one for splits and merges.
+    bucket: Bucket,
+    buddy: Bucket,
+    /// The entry that was opened last.
+    pub opened: CellBuffer,
+    /// The entry that is being written, or a cell on the move.
+    draft: CellBuffer,
+    /// Counts changes to buckets, so that a [`Probe`] can tell whether it is out of date.
+    changes: u64,
+    changed_at: [u64; CHANGE_RECORDS],
+    /// A bit for each zone that a torn batch has put out of service.
+    torn: u128,
+    sweeping: expiry::Progress,
+    pub limit: MemoryLimit,
+    pub tracker: Tracker,
+    pub dice: Dice,
+    /// The latest time that a transaction has brought.
+    pub now: UnixMillis,
+    pub expired: u64,
+    pub evicted: u64,
+}
+
+impl Shard {
+    pub fn new(
+        config: &Config,
+        backend: Backend,
+        seed: &Seed,
+        number: u32,
+        arena: Box<dyn Arena>,
+        budget: usize,
+    ) -> Result<Self, ConfigError> {
+        let cells =
+            Cells { arena, keyring: Keyring::new(backend, seed, number), integrity_failures: 0 };
+        let (allocator, census) = (Allocator::new(), Census::new(config.keyspaces.into()));
+        let fixed = Self::size_without_cache(&cells, &allocator, &census);
+        let cache_budget =
+            budget.checked_sub(fixed).filter(|left| *left >= SecureCache::MIN_BUDGET);
+        let cache_budget = cache_budget.ok_or(ConfigError::TrustedMemoryTooSmall)?;
+        Ok(Self {
+            tree: Tree::new(cells, allocator, cache_budget)
+                .map_err(|_| ConfigError::TrustedMemoryUnavailable)?,
+            table: Table::with_buckets(1),
+            census,
+            chunks: Chunks::new(),
+            bucket: Bucket::new(),
+            buddy: Bucket::new(),
+            opened: CellBuffer::new(),
+            draft: CellBuffer::new(),
+            changes: 1,
+            changed_at: [1; CHANGE_RECORDS],
+            torn: 0,
+            sweeping: expiry::Progress::default(),
+            limit: config.limit,
+            tracker: Tracker { tracking: config.limit.policy.tracking(), writes: 0 },
+            dice: Dice(u64::from_le_bytes(field(&*seed.derive("sampling", number), 0))),
+            now: UnixMillis(0),
+            expired: 0,
+            evicted: 0,
+        })
+    }
+
+    fn size_without_cache(cells: &Cells, allocator: &Allocator, census: &Census) -> usize {
+        size_of::<Self>()
+            + size_of_val(&*cells.arena)
+            + cells.keyring.heap_size()
+            + allocator.heap_size()
+            + census.heap_size()
+    }
+
+    /// The trusted bytes in use.
+    pub fn trusted_size(&self) -> usize {
+        Self::size_without_cache(&self.tree.cells, &self.tree.allocator, &self.census)
+            + self.tree.cache.heap_size()
+    }
+
+    pub fn set_limit(&mut self, limit: MemoryLimit) {
+        self.limit = limit;
+        self.tracker.tracking = limit.policy.tracking();
+        self.bucket.clear(self.tracker.is_on());
+    }
+
+    /// Removes every key. It reads nothing, so it also ends any damage.
+    pub fn clear(&mut self) {
+        self.tree.clear();
+        self.census.clear();
+        self.table = Table::with_buckets(1);
+        self.chunks.pages = Default::default();
+        self.bucket.clear(self.tracker.is_on());
+        self.changes += 1;
+        self.changed_at = [self.changes; CHANGE_RECORDS];
+        (self.torn, self.sweeping) = Default::default();
+    }
+
+    /// Removes every key of one keyspace, at once. It reads nothing.
+    pub fn flush(&mut self, keyspace: Keyspace) {
+        self.census.flush(keyspace, self.tree.cells.keyring.horizon());
+        // With a torn batch, "no keys left" is not known for the other keyspaces.
+        if self.census.flushed == self.census.entries && self.torn == 0 {
+            self.clear();
+        }
+    }
+
+    /// Makes bucket `number` the bucket at hand.
+    #[inline]
+    fn load_bucket(&mut self, number: u32) -> Result<()> {
+        if self.bucket.is_copy_of(number) {
+            return Ok(());
+        }
+        let cell = self.tree.get(Leaf::bucket(number))?;
+        self.bucket.load(&mut self.tree, number, cell, self.tracker.is_on())
+    }
+
+    /// Saves the bucket at hand as bucket `number`.
+    #[inline]
+    fn save_bucket(&mut self, number: u32) -> Result<()> {
+        self.note_change(number);
+        self.bucket.save(&mut self.tree, number)
+    }
+
+    /// Outdates every [`Probe`] of bucket `number`.
+    #[inline]
+    fn note_change(&mut self, number: u32) {
+        self.changes += 1;
+        self.changed_at[number as usize % CHANGE_RECORDS] = self.changes;
+    }
+
+    /// Loads the bucket of `address` and finds the slot with `stamp`, which stays the same when an
+    /// entry or its slot moves. Returns the bucket's number and the slot's index.
+    #[inline]
+    fn find_slot(&mut self, address: Address, stamp: Stamp) -> Result<(u32, usize)> {
+        let number = self.table.bucket_of(address);
+        self.load_bucket(number)?;
+        let index = self.bucket.slots().position(|slot| slot.entry.stamp == stamp);
+        Ok((number, index.ok_or_else(|| self.tree.cells.violated(Role::Bucket))?))
+    }
+
+    /// Reads and verifies the entry of `slot`.
+    #[inline(always)]
+    fn open(&mut self, slot: Slot) -> Result<Hit> {
+        let address = Address(self.tree.cells.open(Role::Entry, slot.entry, &mut self.opened)?);
+        Ok(Hit { slot, entry: Entry::decode(&self.opened, address) })
+    }
+
+    fn open_by_stamp(&mut self, address: Address, stamp: Stamp) -> Result<Hit> {
+        let (_, index) = self.find_slot(address, stamp)?;
+        self.open(self.bucket.slot(index))
+    }
+
+    /// Starts to fetch the entries of the bucket at hand that are `wanted`.
+    fn prefetch_entries(&self, wanted: impl Fn(&Slot) -> bool) {
+        self.bucket.slots().filter(wanted).for_each(|slot| self.tree.cells.prefetch(slot.entry));
+    }
+}

@@ -1,0 +1,152 @@
+//! Many keys at once: staging for speed, and writes that are all or nothing.
+
+use alloc::vec::Vec;
+
+use super::{Transaction, check_value_len, room};
+use crate::error::Result;
+use crate::{Cause, Change, Key, MAX_SHARDS, Value};
+
+/// The keys whose cache misses overlap. More would push the first out of the CPU's cache.
+const STAGE_WIDTH: usize = 32;
+
+/// One write of a batch.
+#[derive(Clone, Copy)]
+pub enum Write<'a> {
+    /// As [`Transaction::put`].
+    Put(Key<'a>, Value<'a>),
+    /// As [`Transaction::remove`].
+    Remove(Key<'a>),
+}
+
+impl<'a> Write<'a> {
+    /// The key that it changes.
+    #[must_use]
+    pub fn key(&self) -> &Key<'a> {
+        let (Self::Put(key, _) | Self::Remove(key)) = self;
+        key
+    }
+
+    fn key_mut(&mut self) -> &mut Key<'a> {
+        let (Self::Put(key, _) | Self::Remove(key)) = self;
+        key
+    }
+}
+
+impl Transaction<'_> {
+    /// Verifies the buckets of these keys together, and prefetches their entries.
+    ///
+    /// Later calls with these same `Key`s are then faster, and give the same results as without.
+    /// Stage 16 to 32 keys, use them, then stage the next. It allocates nothing.
+    pub fn stage(&mut self, keys: &mut [Key<'_>]) {
+        keys.chunks_mut(STAGE_WIDTH).for_each(|group| self.stage_group(group, |key| key));
+    }
+
+    #[inline]
+    fn stage_group<'k, T>(&mut self, group: &mut [T], key_of: impl Fn(&mut T) -> &mut Key<'k>) {
+        for key in group.iter_mut().map(&key_of) {
+            if let Ok((shard, _)) = self.shard_of(key) {
+                shard.prefetch_leaf(key);
+            }
+        }
+        let mut buckets = [None; STAGE_WIDTH];
+        for (key, bucket) in group.iter_mut().map(&key_of).zip(&mut buckets) {
+            *bucket = self
+                .shard_of(key)
+                .ok()
+                .and_then(|(shard, _)| shard.prefetch_bucket(key.hash.address));
+        }
+        for (key, bucket) in group.iter_mut().map(&key_of).zip(&buckets) {
+            if let (Ok((shard, _)), Some(bucket)) = (self.shard_of(key), bucket) {
+                shard.probe(key, *bucket);
+            }
+        }
+    }
+
+    /// Applies writes in order, all of them or none. Returns how many removals found their key.
+    ///
+    /// Everything that can fail is tried before the first write. A host that changes the arena
+    /// after that can still stop the batch half-way. Then no effect is recorded, and all keys of
+    /// the batch, with those near them, fail with an integrity error until
+    /// [`flush_all`](Transaction::flush_all), so that nobody sees half of it.
+    pub fn apply(&mut self, writes: &mut [Write<'_>]) -> Result<usize> {
+        match writes {
+            [Write::Put(key, value)] => return self.put(key, *value).map(|()| 0),
+            [Write::Remove(key)] => return self.remove(key).map(usize::from),
+            _ => self.prepare(writes)?,
+        }
+        // Expired keys went in `prepare`. What the batch itself writes must not expire within it,
+        // or that effect would be recorded before the write's own.
+        let expires = core::mem::replace(&mut self.context.expires, false);
+        let performed = self.perform(writes);
+        self.context.expires = expires;
+        let missing = match performed {
+            Ok(missing) => missing,
+            Err(error) => {
+                for key in writes.iter().map(Write::key) {
+                    if let Some(shard) = &mut self.shards[usize::from(key.hash.shard)] {
+                        shard.tear(key.hash.address);
+                    }
+                }
+                return Err(error);
+            }
+        };
+        let (mut missing, mut removed) = (missing.into_iter().peekable(), 0);
+        for (index, write) in writes.iter().enumerate() {
+            match write {
+                Write::Put(key, value) => self.record(key, Change::Put(*value)),
+                Write::Remove(_) if missing.next_if_eq(&index).is_some() => {}
+                Write::Remove(key) => {
+                    self.record(key, Change::Removed(Cause::Asked));
+                    removed += 1;
+                }
+            }
+        }
+        Ok(removed)
+    }
+
+    /// Checks the input, finds room, verifies every key, and gets the memory from the host.
+    fn prepare(&mut self, writes: &mut [Write<'_>]) -> Result<()> {
+        let mut needs = [(0, 0); MAX_SHARDS];
+        for write in writes.iter() {
+            if let Write::Put(key, value) = write {
+                check_value_len(value.bytes.len())?;
+                let (puts, bytes) = &mut needs[usize::from(key.hash.shard)];
+                *puts += 1;
+                *bytes += room::cost(key.bytes.len(), value.bytes.len());
+            }
+        }
+        let (puts, bytes) = needs.iter().fold((0, 0), |sum, need| (sum.0 + need.0, sum.1 + need.1));
+        if puts > 0 {
+            self.make_room(puts, bytes, None)?;
+        }
+        for group in writes.chunks_mut(STAGE_WIDTH) {
+            self.stage_group(group, Write::key_mut);
+            group.iter().try_for_each(|write| self.peek(write.key()).map(drop))?;
+        }
+        for (index, (puts, bytes)) in needs.into_iter().enumerate().filter(|(_, need)| need.0 > 0) {
+            let tree = &mut self.shard(index)?.0.tree;
+            // Buckets are rounded up to a size class too, which the cost leaves out.
+            tree.allocator.reserve(&mut tree.cells, puts, bytes + bytes / 4)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the indexes of the removals that found no key.
+    fn perform(&mut self, writes: &mut [Write<'_>]) -> Result<Vec<usize>> {
+        let (mut missing, is_long) = (Vec::new(), writes.len() > STAGE_WIDTH);
+        for (group_index, group) in writes.chunks_mut(STAGE_WIDTH).enumerate() {
+            if is_long {
+                self.stage_group(group, Write::key_mut);
+            }
+            for (index, write) in group.iter().enumerate() {
+                let (shard, context) = self.shard_of(write.key())?;
+                match write {
+                    Write::Put(key, value) => shard.put(key, *value, context)?,
+                    Write::Remove(key) if shard.remove(key, context)? => {}
+                    Write::Remove(_) => missing.push(group_index * STAGE_WIDTH + index),
+                }
+            }
+        }
+        Ok(missing)
+    }
+}

@@ -1,0 +1,76 @@
+//! A key that was found.
+
+use core::ops::Range;
+
+use crate::chunks::Chunked;
+use crate::entry::Entry;
+use crate::error::Result;
+use crate::shard::Shard;
+use crate::{Kind, UnixMillis};
+
+/// A verified entry. The length of a large value is known before any of it is read, so a caller
+/// can refuse it, reserve memory for it, or read only a part.
+pub struct Found<'t> {
+    shard: &'t mut Shard,
+    entry: Entry,
+}
+
+impl<'t> Found<'t> {
+    #[inline]
+    pub(super) fn new(shard: &'t mut Shard, entry: Entry) -> Self {
+        Self { shard, entry }
+    }
+
+    /// The value's length in bytes.
+    #[must_use]
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.shard.value_len(&self.entry)
+    }
+
+    /// Whether the value has no bytes.
+    #[must_use]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// What the value's bytes mean.
+    #[must_use]
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        self.entry.attributes.kind
+    }
+
+    /// The last moment at which the key exists.
+    #[must_use]
+    #[inline]
+    pub fn expiry(&self) -> Option<UnixMillis> {
+        self.entry.attributes.expiry
+    }
+
+    /// The value, if its entry holds it. Values of up to 3,000 bytes always are.
+    #[must_use]
+    #[inline]
+    pub fn inline(&self) -> Option<&[u8]> {
+        let value = self.entry.value(&self.shard.opened);
+        (!value.chunked).then_some(value.bytes)
+    }
+
+    /// Passes the part of the value within `range` to `sink`, in verified pieces and in order.
+    ///
+    /// # Errors
+    /// A chunk was tampered with. The pieces before it have been passed on.
+    #[inline]
+    pub fn read(&mut self, range: Range<usize>, sink: &mut dyn FnMut(&[u8])) -> Result<()> {
+        let end = range.end.min(self.len());
+        let range = range.start.min(end)..end;
+        let value = self.entry.value(&self.shard.opened);
+        match Chunked::of(value) {
+            Some(chunked) => self.shard.chunks.read(&mut self.shard.tree, &chunked, range, sink),
+            None => {
+                sink(&value.bytes[range]);
+                Ok(())
+            }
+        }
+    }
+}

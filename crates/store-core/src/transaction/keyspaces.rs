@@ -1,0 +1,135 @@
+//! Calls on whole keyspaces. All but `stats` need [`Locks::ALL`](crate::Locks::ALL).
+
+use alloc::vec::Vec;
+
+use super::Transaction;
+use crate::dice::weighted_index;
+use crate::error::{BadInput, Result};
+use crate::hint::ADDRESS_BITS;
+use crate::shard::Shard;
+use crate::table::Position;
+use crate::{Effect, Engine, KeyCounts, Keyspace, Kind, Stats};
+
+/// How far a scan has come: a shard, and a position in it. Any number is safe to pass.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cursor(pub u64);
+
+impl Cursor {
+    /// Starts a scan, and is returned at its end.
+    pub const START: Self = Self(0);
+}
+
+impl Transaction<'_> {
+    fn check_all_held(&self) -> Result<()> {
+        if self.held().count() == self.engine.shards.len() {
+            Ok(())
+        } else {
+            Err(BadInput::NotLocked.into())
+        }
+    }
+
+    /// Removes every key of a keyspace, in constant time. If other keyspaces have keys, the memory
+    /// comes back through [`Engine::maintain`], or when a write needs it.
+    pub fn flush(&mut self, keyspace: Keyspace) -> Result<()> {
+        self.engine.check(keyspace)?;
+        self.check_all_held()?;
+        self.held_mut().for_each(|shard| shard.flush(keyspace));
+        self.context.effects.record(&Effect::Flush(keyspace));
+        Ok(())
+    }
+
+    /// Removes every key. It reads nothing from the arena, so it also ends any damage.
+    pub fn flush_all(&mut self) -> Result<()> {
+        self.check_all_held()?;
+        self.held_mut().for_each(Shard::clear);
+        self.context.effects.record(&Effect::FlushAll);
+        Ok(())
+    }
+
+    /// The size of a keyspace, from trusted counters.
+    pub fn count(&self, keyspace: Keyspace) -> Result<KeyCounts> {
+        self.engine.check(keyspace)?;
+        self.check_all_held()?;
+        self.held().try_fold(KeyCounts::default(), |sum, shard| {
+            shard.check_whole()?;
+            let counts = shard.census.counts(keyspace);
+            Ok(KeyCounts { keys: sum.keys + counts.keys, expiring: sum.expiring + counts.expiring })
+        })
+    }
+
+    /// Visits the keys of one bucket, which are about ten, and returns where to go on.
+    ///
+    /// A scan from [`Cursor::START`] back to it visits every key that exists throughout, whatever
+    /// is written in between, and no key twice. After an error, some keys may have been visited.
+    pub fn scan(
+        &mut self,
+        keyspace: Keyspace,
+        cursor: Cursor,
+        visit: &mut dyn FnMut(&[u8], Kind),
+    ) -> Result<Cursor> {
+        let cursor = self.skip_empty_shards(keyspace, cursor.0)?;
+        let Some(cursor) = cursor else { return Ok(Cursor::START) };
+        let (shard, context) = self.shard((cursor >> ADDRESS_BITS) as usize)?;
+        let from = Position(cursor as u32 % Position::END.0);
+        let end = shard.scan(keyspace, from, context.now, visit)?;
+        Ok(self
+            .skip_empty_shards(keyspace, cursor + u64::from(end.0 - from.0))?
+            .map_or(Cursor::START, Cursor))
+    }
+
+    /// The first cursor from `cursor` on whose shard has keys in `keyspace`.
+    fn skip_empty_shards(&self, keyspace: Keyspace, cursor: u64) -> Result<Option<u64>> {
+        self.engine.check(keyspace)?;
+        self.check_all_held()?;
+        for (index, shard) in
+            (0..).zip(self.held()).filter(|(index, _)| *index >= cursor >> ADDRESS_BITS)
+        {
+            shard.check_whole()?;
+            if shard.census.counts(keyspace).keys > 0 {
+                return Ok(Some(cursor.max(index << ADDRESS_BITS)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Some key of a keyspace. It takes longer the smaller the keyspace's share of all keys is.
+    pub fn random_key(&mut self, keyspace: Keyspace) -> Result<Option<Vec<u8>>> {
+        let keys = self.count(keyspace)?.keys;
+        let target = self.shard(0)?.0.dice.below(keys);
+        let weights = self.held().map(|shard| shard.census.counts(keyspace).keys);
+        let Some(first) = weighted_index(weights, target) else { return Ok(None) };
+        let count = self.engine.shards.len();
+        for index in (first..first + count).map(|index| index % count) {
+            let (shard, context) = self.shard(index)?;
+            if shard.census.counts(keyspace).keys > 0
+                && let Some(key) = shard.random_key(keyspace, context.now)?
+            {
+                return Ok(Some(key));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Figures about the shards that are held.
+    #[must_use]
+    pub fn stats(&self) -> Stats {
+        let sum = |figure: fn(&Shard) -> u64| self.held().map(figure).sum::<u64>();
+        let shards = self.engine.shards.len();
+        Stats {
+            keys: sum(|shard| shard.census.entries - shard.census.flushed),
+            arena_used: sum(|shard| shard.tree.allocator.used_bytes()),
+            arena_size: sum(|shard| shard.tree.allocator.held_bytes()),
+            trusted_memory_used: sum(|shard| shard.trusted_size() as u64)
+                + Engine::own_size(shards) as u64,
+            trusted_memory_budget: self.engine.trusted_memory as u64,
+            integrity_failures: sum(|shard| shard.tree.cells.integrity_failures),
+            cache_hits: sum(|shard| shard.tree.cache.hits),
+            cache_misses: sum(|shard| shard.tree.cache.misses),
+            expired_keys: sum(|shard| shard.expired),
+            evicted_keys: sum(|shard| shard.evicted),
+            shards,
+            limit: self.held().next().map(|shard| shard.limit).unwrap_or_default(),
+            backend: self.engine.backend,
+        }
+    }
+}

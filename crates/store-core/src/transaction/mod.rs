@@ -1,0 +1,209 @@
+//! Calls on the engine, made while its shards are locked.
+
+mod batch;
+mod found;
+mod keyspaces;
+mod room;
+
+pub use batch::Write;
+pub use found::Found;
+pub use keyspaces::Cursor;
+
+use alloc::boxed::Box;
+
+use crate::error::{BadInput, Result, Shortage};
+use crate::lock::{Guard, acquire};
+use crate::shard::{Context, Shard};
+use crate::{
+    Cause, Change, Effect, EffectSink, Engine, Key, Locks, MAX_SHARDS, MAX_VALUE_LEN, UnixMillis,
+    Value,
+};
+
+/// Locked shards at one moment in time. Other threads see all of its calls or none.
+///
+/// There is no rollback: each call takes effect at once, and a call that fails changes no key,
+/// except that keys which were evicted to make room for it stay evicted.
+///
+/// # Errors
+/// Any call fails with [`Error::Integrity`](crate::Error::Integrity) if memory that it needs was
+/// tampered with, and with [`Error::Invalid`](crate::Error::Invalid) if its shards are not locked.
+/// A write can also fail with [`Error::Full`](crate::Error::Full).
+pub struct Transaction<'e> {
+    engine: &'e Engine,
+    shards: [Option<Guard<'e, Box<Shard>>>; MAX_SHARDS],
+    context: Context<'e>,
+    writes: bool,
+    /// Off during a replay, like expiry, since the effects say what was evicted.
+    obeys_limit: bool,
+}
+
+impl Drop for Transaction<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.context.effects.commit();
+    }
+}
+
+impl<'e> Transaction<'e> {
+    #[inline]
+    pub(crate) fn new(
+        engine: &'e Engine,
+        now: UnixMillis,
+        effects: &'e mut dyn EffectSink,
+        writes: bool,
+    ) -> Self {
+        let shards = [const { None }; MAX_SHARDS];
+        Self {
+            engine,
+            shards,
+            context: Context { now, expires: true, effects },
+            writes,
+            obeys_limit: true,
+        }
+    }
+
+    /// Lets go of any locks, and takes these in order.
+    #[inline]
+    pub(crate) fn acquire(&mut self, locks: Locks) {
+        let count = self.engine.shards.len();
+        self.shards[..count].fill_with(|| None);
+        for index in locks.indexes(count) {
+            let shard = self.shards[index].insert(acquire(&self.engine.shards[index].0));
+            self.context.now = self.context.now.max(shard.now);
+        }
+        for index in locks.indexes(count) {
+            if let Some(shard) = &mut self.shards[index] {
+                shard.now = self.context.now;
+            }
+        }
+    }
+
+    /// The one way to a shard that may seal.
+    #[inline(always)]
+    pub(crate) fn shard(&mut self, index: usize) -> Result<(&mut Shard, &mut Context<'e>)> {
+        let shard = self.shards[index % MAX_SHARDS].as_deref_mut().ok_or(BadInput::NotLocked)?;
+        if !shard.tree.cells.keyring.has_stamps() {
+            return Err(Shortage::Nonces.into());
+        }
+        Ok((shard, &mut self.context))
+    }
+
+    #[inline(always)]
+    fn shard_of(&mut self, key: &Key<'_>) -> Result<(&mut Shard, &mut Context<'e>)> {
+        self.shard(key.hash.shard.into())
+    }
+
+    fn held(&self) -> impl Iterator<Item = &Shard> {
+        self.shards[..self.engine.shards.len()].iter().flatten().map(|shard| &***shard)
+    }
+
+    fn held_mut(&mut self) -> impl Iterator<Item = &mut Shard> {
+        self.shards[..self.engine.shards.len()].iter_mut().flatten().map(|shard| &mut ***shard)
+    }
+
+    #[inline]
+    fn record(&mut self, key: &Key<'_>, change: Change<'_>) {
+        self.context.effects.record(&Effect::Key {
+            keyspace: key.keyspace,
+            key: key.bytes,
+            change,
+        });
+    }
+
+    /// The time of every call. A key whose expiry is before it does not exist.
+    #[must_use]
+    pub fn now(&self) -> UnixMillis {
+        self.context.now
+    }
+
+    /// Finds a key, and counts that as a use for eviction.
+    #[inline]
+    pub fn get(&mut self, key: &Key<'_>) -> Result<Option<Found<'_>>> {
+        self.find(key, true)
+    }
+
+    /// Finds a key without counting a use.
+    #[inline]
+    pub fn peek(&mut self, key: &Key<'_>) -> Result<Option<Found<'_>>> {
+        self.find(key, false)
+    }
+
+    fn find(&mut self, key: &Key<'_>, is_use: bool) -> Result<Option<Found<'_>>> {
+        let (shard, context) = self.shard_of(key)?;
+        let Some(hit) = shard.find(key, context)? else { return Ok(None) };
+        if is_use {
+            shard.touch(&hit, context)?;
+        }
+        Ok(Some(Found::new(shard, hit.entry)))
+    }
+
+    /// Gives a key a value, in place of any value and expiry that it had.
+    pub fn put(&mut self, key: &Key<'_>, value: Value<'_>) -> Result<()> {
+        check_value_len(value.bytes.len())?;
+        self.make_room(1, room::cost(key.bytes.len(), value.bytes.len()), None)?;
+        let (shard, context) = self.shard_of(key)?;
+        shard.put(key, value, context)?;
+        self.record(key, Change::Put(value));
+        Ok(())
+    }
+
+    /// Writes `bytes` into a value at `offset`, and returns its new length.
+    ///
+    /// A missing key starts as an empty string, a gap is filled with zeros, and the expiry stays.
+    /// Of a large value only the chunks concerned are sealed anew.
+    pub fn write_at(&mut self, key: &Key<'_>, offset: usize, bytes: &[u8]) -> Result<usize> {
+        check_value_len(offset.saturating_add(bytes.len()))?;
+        let gap = offset.saturating_sub(self.peek(key)?.map_or(0, |found| found.len()));
+        // Evicting the key itself would turn its value into zeros.
+        self.make_room(1, room::cost(key.bytes.len(), gap + bytes.len()), Some(key.hash))?;
+        let (shard, context) = self.shard_of(key)?;
+        let len = shard.write_at(key, offset, bytes, context)?;
+        self.record(key, Change::WriteAt { offset, bytes });
+        Ok(len)
+    }
+
+    /// Sets or clears a key's expiry, even at the memory limit. Returns whether the key exists.
+    pub fn set_expiry(&mut self, key: &Key<'_>, expiry: Option<UnixMillis>) -> Result<bool> {
+        let (shard, context) = self.shard_of(key)?;
+        let found = shard.set_expiry(key, expiry, context)?;
+        if found {
+            self.record(key, Change::Expiry(expiry));
+        }
+        Ok(found)
+    }
+
+    /// Removes a key. Returns whether it existed.
+    pub fn remove(&mut self, key: &Key<'_>) -> Result<bool> {
+        let (shard, context) = self.shard_of(key)?;
+        let found = shard.remove(key, context)?;
+        if found {
+            self.record(key, Change::Removed(Cause::Asked));
+        }
+        Ok(found)
+    }
+
+    /// Applies an effect that another engine recorded. Lock [`Locks::ALL`] for it.
+    pub fn replay(&mut self, effect: &Effect<'_>) -> Result<()> {
+        (self.context.expires, self.obeys_limit) = (false, false);
+        let outcome = match *effect {
+            Effect::Flush(keyspace) => self.flush(keyspace),
+            Effect::FlushAll => self.flush_all(),
+            Effect::Key { keyspace, key, change } => {
+                self.engine.key(keyspace, key).and_then(|key| match change {
+                    Change::Put(value) => self.put(&key, value),
+                    Change::WriteAt { offset, bytes } => {
+                        self.write_at(&key, offset, bytes).map(drop)
+                    }
+                    Change::Expiry(expiry) => self.set_expiry(&key, expiry).map(drop),
+                    Change::Removed(_) => self.remove(&key).map(drop),
+                })
+            }
+        };
+        (self.context.expires, self.obeys_limit) = (true, true);
+        outcome
+    }
+}
+
+fn check_value_len(len: usize) -> Result<()> {
+    if len <= MAX_VALUE_LEN { Ok(()) } else { Err(BadInput::ValueTooLong.into()) }
+}

@@ -1,0 +1,106 @@
+//! The memory limit: finding room for a write before it starts.
+//!
+//! Under a limit a writer holds every shard, so the sum of their sizes is exact, and a large value
+//! can take room from all of them.
+
+use super::Transaction;
+use crate::cell::MAX_BODY;
+use crate::dice::weighted_index;
+use crate::error::{BadInput, Result, Shortage};
+use crate::hint::KeyHash;
+use crate::shard::Candidate;
+
+/// Sampling goes on to another shard until it has seen this many keys.
+const SAMPLE_SIZE: usize = 8;
+/// After this many samples in a row that meet damage, the write fails with that error.
+const MAX_DAMAGED_SAMPLES: usize = 16;
+/// The buckets and entries to sweep in each shard before looking at the sizes again.
+const SWEEP_WORK: usize = 64;
+
+/// About the most arena bytes that a new key and value take.
+pub(super) fn cost(key_len: usize, value_len: usize) -> u64 {
+    // The entry's header and seal, its slot, and its share of bucket and tree.
+    let len = key_len + value_len + 80;
+    // A last cell is rounded up to its class, and each chunk has a seal, a number and a leaf.
+    (len + len.min(2 * MAX_BODY) / 4 + len / 64) as u64
+}
+
+impl Transaction<'_> {
+    /// Frees memory until `writes` writes of `bytes` in all fit. `spared` is not evicted.
+    #[inline]
+    pub(super) fn make_room(
+        &mut self,
+        writes: usize,
+        bytes: u64,
+        spared: Option<KeyHash>,
+    ) -> Result<()> {
+        if !self.writes {
+            return Err(BadInput::NotLocked.into());
+        }
+        // Under a limit, shard 0 is held like all others.
+        let limit = self.shards[0].as_ref().filter(|_| self.obeys_limit).map(|shard| shard.limit);
+        match limit.and_then(|limit| limit.cell_bytes(self.engine.shards.len())) {
+            Some(allowed) => self.free_down_to(
+                allowed.checked_sub(bytes).ok_or(Shortage::MemoryLimit)?,
+                writes,
+                spared,
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn free_down_to(&mut self, target: u64, writes: usize, spared: Option<KeyHash>) -> Result<()> {
+        self.held_mut().for_each(|shard| {
+            shard.tracker.writes = shard.tracker.writes.wrapping_add(writes as u32)
+        });
+        let mut damaged = 0;
+        while self.held().map(|shard| shard.tree.allocator.used_bytes()).sum::<u64>() > target {
+            // Flushed entries go before any live key. Expired ones cost more to find than a victim.
+            if self.held().any(|shard| shard.census.flushed > 0) && self.sweep()? {
+                continue;
+            }
+            match self.evict(spared) {
+                Ok(true) => damaged = 0,
+                Ok(false) if self.sweep()? => {}
+                Ok(false) => return Err(Shortage::MemoryLimit.into()),
+                Err(error) if damaged == MAX_DAMAGED_SAMPLES => return Err(error),
+                Err(_) => damaged += 1,
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether any zone was due.
+    fn sweep(&mut self) -> Result<bool> {
+        (0..self.engine.shards.len()).try_fold(false, |any, index| {
+            let (shard, context) = self.shard(index)?;
+            Ok(any | (shard.sweep(SWEEP_WORK, context).work > 0))
+        })
+    }
+
+    /// Returns whether the policy had a key to evict.
+    fn evict(&mut self, spared: Option<KeyHash>) -> Result<bool> {
+        let evictable = self.held().map(|shard| shard.evictable()).sum();
+        let target = self.shard(0)?.0.dice.below(evictable);
+        let Some(first) = weighted_index(self.held().map(|shard| shard.evictable()), target) else {
+            return Ok(false);
+        };
+        let count = self.engine.shards.len();
+        let (mut best, mut sampled): (Option<(usize, Candidate)>, _) = (None, 0);
+        for index in (first..first + count).map(|index| index % count) {
+            let (shard, context) = self.shard(index)?;
+            let spared = spared.filter(|key| usize::from(key.shard) == index);
+            let Some(candidate) = shard.sample(spared, context.now)? else { continue };
+            if best.is_none_or(|(_, best)| candidate.score > best.score) {
+                best = Some((index, candidate));
+            }
+            sampled += candidate.sample_size;
+            if sampled >= SAMPLE_SIZE {
+                break;
+            }
+        }
+        let Some((index, candidate)) = best else { return Ok(false) };
+        let (shard, context) = self.shard(index)?;
+        shard.evict(candidate, context).map(|()| true)
+    }
+}
