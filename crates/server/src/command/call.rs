@@ -1,0 +1,239 @@
+//! All that a handler may touch, and the steps that handlers share.
+
+use std::mem;
+use std::ops::Range;
+use std::sync::Arc;
+
+use sealkv_resp::{MAX_HEADER_LEN, Sink, Writer, parse_integer};
+use sealkv_store_core::{Found, Key, Keyspace, Kind, Transaction, Write};
+
+use super::{Failure, Outcome, Plan};
+use crate::budget::{Budget, Lease};
+use crate::buffer::Buffer;
+use crate::clock::Now;
+use crate::connection::{ReplySink, Session};
+use crate::counters::Tally;
+use crate::long_double::MAX_TEXT_LEN;
+use crate::recycled::recycle;
+use crate::server::{DATABASES, Shared};
+
+/// How many keys the engine stages at a time.
+pub(crate) const STAGE_WINDOW: usize = 32;
+
+/// Moving this many bytes counts as much work as one small command.
+pub(super) const BYTES_PER_WORK: usize = 512;
+
+/// Room that is reserved before a command runs, so that a write never lacks it for a short reply.
+const SHORT_REPLY: usize = 128;
+
+const KEPT_WRITES: usize = 256;
+const NUMBER_TEXT: usize = MAX_TEXT_LEN + 16;
+
+/// What a worker lends to each of its commands in turn.
+pub(crate) struct Workspace {
+    /// The work done in this run. A small command counts 1.
+    pub work: usize,
+    pub tally: Tally,
+    /// A value on its way from one key to another.
+    pub(super) value: Buffer,
+    pub(super) number_text: String,
+    writes: Vec<Write<'static>>,
+}
+
+impl Workspace {
+    pub const FOOTPRINT: usize = KEPT_WRITES * size_of::<Write<'_>>() + NUMBER_TEXT;
+
+    pub fn new(budget: &Arc<Budget>) -> Self {
+        Self {
+            work: 0,
+            tally: Tally::default(),
+            value: Buffer::new(budget),
+            number_text: String::with_capacity(NUMBER_TEXT),
+            writes: Vec::with_capacity(KEPT_WRITES),
+        }
+    }
+
+    /// Gives back what it holds beyond its footprint.
+    pub fn trim(&mut self) {
+        self.value.release();
+    }
+}
+
+/// One request being run, under a transaction that holds its locks.
+pub(crate) struct Call<'c, 'e> {
+    /// The command's name comes first. Their number satisfies its arity.
+    pub arguments: &'c [&'c [u8]],
+    /// The arguments that the table calls keys, in order, in the session's database.
+    pub keys: &'c [Key<'c>],
+    pub store: &'c mut Transaction<'e>,
+    pub reply: Writer<ReplySink<'c>>,
+    pub session: &'c mut Session,
+    /// The connection's input, for `CLIENT INFO`.
+    pub input: &'c Buffer,
+    pub workspace: &'c mut Workspace,
+    pub shared: &'c Shared,
+    pub now: Now,
+}
+
+/// How a lookup counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lookup {
+    /// As a hit or miss, and as a use of the key.
+    Read,
+    /// As a hit or miss only.
+    Inspect,
+    /// As neither: it prepares a write.
+    Quiet,
+}
+
+impl<'c, 'e> Call<'c, 'e> {
+    /// Runs a planned request of `len` bytes, and leaves exactly its reply in the queue.
+    #[inline]
+    pub fn answer(&mut self, plan: Plan, len: usize) {
+        let outcome = match plan {
+            Plan::Run(_, handler) => {
+                self.workspace.tally.commands += 1;
+                let room = self.reply.sink.reserve(SHORT_REPLY).map_err(Failure::from);
+                room.and_then(|()| handler(self)).and_then(|()| Ok(self.reply.sink.check()?))
+            }
+            _ => {
+                self.session.ended = matches!(plan, Plan::Malformed(_) | Plan::Http);
+                plan.refusal(self.arguments).map_or(Ok(()), Err)
+            }
+        };
+        self.workspace.work +=
+            self.keys.len().max(1) + (len + self.reply.sink.len()) / BYTES_PER_WORK;
+        if let Err(failure) = outcome {
+            self.fail(&failure);
+        }
+        if self.session.wait.is_none() && !self.session.end_request() {
+            self.reply.sink.take_back();
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, failure: &Failure) {
+        self.workspace.tally.errors += 1;
+        self.reply.sink.take_back();
+        self.reply.error(failure.text());
+        // If this reply is missing, the client would take the next one for it.
+        self.session.ended |= self.reply.sink.check().is_err();
+    }
+
+    pub(super) fn integer(&self, index: usize) -> Result<i64, Failure> {
+        parse_integer(self.arguments[index]).ok_or(Failure::NOT_AN_INTEGER)
+    }
+
+    /// The database whose index is this argument.
+    pub(super) fn database(&self, index: usize) -> Result<Keyspace, Failure> {
+        const NOT_AN_I32: Failure = Failure::new(
+            "ERR value is out of range, value must between -2147483648 and 2147483647",
+        );
+        let number = i32::try_from(self.integer(index)?).map_err(|_| NOT_AN_I32)?;
+        let number = u16::try_from(number).ok().filter(|&number| number < DATABASES);
+        number.map(Keyspace).ok_or(Failure::new("ERR DB index is out of range"))
+    }
+
+    pub(super) fn reply_count(&mut self, count: usize) -> Outcome {
+        self.reply.integer(count as i64);
+        Ok(())
+    }
+
+    pub(super) fn reply_ok(&mut self) -> Outcome {
+        self.reply.ok();
+        Ok(())
+    }
+
+    /// Looks a key up and hands it to `read`, together with the reply. `None` if it is absent.
+    #[inline]
+    pub(super) fn find<T>(
+        &mut self,
+        key: &Key<'_>,
+        lookup: Lookup,
+        read: impl FnOnce(Found<'_>, &mut Writer<ReplySink<'c>>) -> Result<T, Failure>,
+    ) -> Result<Option<T>, Failure> {
+        let used = lookup == Lookup::Read && !self.session.no_touch;
+        let found = if used { self.store.get(key)? } else { self.store.peek(key)? };
+        if lookup != Lookup::Quiet {
+            let tally = &mut self.workspace.tally;
+            *(if found.is_some() { &mut tally.hits } else { &mut tally.misses }) += 1;
+        }
+        found.map(|found| read(found, &mut self.reply)).transpose()
+    }
+
+    pub(super) fn exists(&mut self, key: &Key<'_>, lookup: Lookup) -> Result<bool, Failure> {
+        Ok(self.find(key, lookup, |_, _| Ok(()))?.is_some())
+    }
+
+    /// Visits the keys in order, staging them if the batch has not.
+    pub(super) fn for_each_key(
+        &mut self,
+        mut visit: impl FnMut(&mut Self, &Key<'c>) -> Outcome,
+    ) -> Outcome {
+        let keys = self.keys;
+        if keys.len() <= STAGE_WINDOW {
+            return keys.iter().try_for_each(|key| visit(self, key));
+        }
+        keys.chunks(STAGE_WINDOW).try_for_each(|chunk| {
+            let window = &mut [chunk[0]; STAGE_WINDOW][..chunk.len()];
+            window.copy_from_slice(chunk);
+            self.store.stage(window);
+            window.iter().try_for_each(|key| visit(self, key))
+        })
+    }
+
+    /// Makes all of `writes` or none, and returns how many removals found their key.
+    pub(super) fn apply(
+        &mut self,
+        writes: impl ExactSizeIterator<Item = Write<'c>>,
+    ) -> Result<usize, Failure> {
+        if writes.len() > KEPT_WRITES {
+            // The engine lists the removals that find no key, in a vector that doubles.
+            let each = size_of::<Write<'_>>() + 3 * size_of::<usize>();
+            let _lease = Lease::fixed(&self.shared.budget, writes.len() * each)?;
+            return Ok(self.store.apply(&mut writes.collect::<Vec<_>>())?);
+        }
+        let mut list = recycle(mem::take(&mut self.workspace.writes));
+        list.extend(writes);
+        let removed = self.store.apply(&mut list);
+        self.workspace.writes = recycle(list);
+        Ok(removed?)
+    }
+}
+
+/// Whether an argument is this option, in any letter case.
+#[inline]
+pub(super) fn is(argument: &[u8], option: &str) -> bool {
+    argument.eq_ignore_ascii_case(option.as_bytes())
+}
+
+#[inline]
+pub(super) fn require_string(found: &Found<'_>) -> Outcome {
+    if found.kind() == Kind::STRING { Ok(()) } else { Err(Failure::WRONG_TYPE) }
+}
+
+/// Writes part of a value as a bulk string. If this succeeds, the budget had room for all of it.
+#[inline]
+pub(super) fn write_bulk(
+    reply: &mut Writer<ReplySink<'_>>,
+    found: &mut Found<'_>,
+    range: Range<usize>,
+) -> Outcome {
+    reply.sink.reserve(MAX_HEADER_LEN + range.len() + 2)?;
+    reply.begin_bulk(range.len());
+    match found.inline() {
+        Some(bytes) => reply.sink.put(&bytes[range]),
+        None => found.read(range, &mut |piece| reply.sink.put(piece))?,
+    }
+    reply.end_bulk();
+    Ok(())
+}
+
+/// Replaces the content of `buffer` with a whole value.
+pub(super) fn read_whole(found: &mut Found<'_>, buffer: &mut Buffer) -> Outcome {
+    buffer.truncate(0);
+    buffer.reserve(found.len())?;
+    let mut pushed = Ok(());
+    found.read(0..found.len(), &mut |piece| pushed = pushed.and(buffer.push(piece)))?;
+    Ok(pushed?)
+}

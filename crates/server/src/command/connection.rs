@@ -1,0 +1,161 @@
+//! The handshake, and other commands about the connection itself.
+
+use sealkv_resp::{Protocol, Writer, parse_integer};
+use sealkv_store_core::Keyspace;
+
+use super::call::is;
+use super::{Call, Failure, Outcome, client};
+use crate::connection::{Replies, ReplySink, Wait};
+use crate::server::REDIS_VERSION;
+
+pub(super) fn ping(call: &mut Call) -> Outcome {
+    match call.arguments {
+        [_] => call.reply.simple("PONG"),
+        [_, message] => call.reply.bulk(message),
+        _ => return Err(Failure::wrong_arity("ping")),
+    }
+    Ok(())
+}
+
+pub(super) fn echo(call: &mut Call) -> Outcome {
+    call.reply.bulk(call.arguments[1]);
+    Ok(())
+}
+
+pub(super) fn select(call: &mut Call) -> Outcome {
+    call.session.keyspace = call.database(1)?;
+    call.reply_ok()
+}
+
+pub(super) fn quit(call: &mut Call) -> Outcome {
+    call.session.ended = true;
+    call.reply_ok()
+}
+
+pub(super) fn reset(call: &mut Call) -> Outcome {
+    let session = &mut *call.session;
+    session.keyspace = Keyspace(0);
+    session.protocol = Protocol::Resp2;
+    session.name = None;
+    session.no_touch = false;
+    if session.replies == Replies::Off {
+        session.replies = Replies::On;
+    }
+    call.reply.simple("RESET");
+    Ok(())
+}
+
+pub(super) fn auth(call: &mut Call) -> Outcome {
+    match call.arguments {
+        [_, _] => Err(Failure::new(
+            "ERR AUTH <password> called without any password configured for the default user. \
+             Are you sure your configuration is correct?",
+        )),
+        [_, user, _] => log_in(user).and_then(|()| call.reply_ok()),
+        _ => Err(Failure::SYNTAX),
+    }
+}
+
+/// The one user has no password, and so takes any.
+fn log_in(user: &[u8]) -> Outcome {
+    let refusal = "WRONGPASS invalid username-password pair or user is disabled.";
+    if user == b"default" { Ok(()) } else { Err(Failure::new(refusal)) }
+}
+
+pub(super) fn hello(call: &mut Call) -> Outcome {
+    let protocol = match call.arguments.get(1).map(|version| parse_integer(version)) {
+        None => call.session.protocol,
+        Some(Some(2)) => Protocol::Resp2,
+        Some(Some(3)) => Protocol::Resp3,
+        Some(Some(_)) => return Err(Failure::new("NOPROTO unsupported protocol version")),
+        Some(None) => {
+            return Err(Failure::new("ERR Protocol version is not an integer or out of range"));
+        }
+    };
+    let (mut user, mut name) = (None, None);
+    let mut options = call.arguments.get(2..).unwrap_or_default();
+    while let [option, rest @ ..] = options {
+        options = match rest {
+            [given, _password, rest @ ..] if is(option, "auth") => {
+                user = Some(*given);
+                rest
+            }
+            [given, rest @ ..] if is(option, "setname") => {
+                name = Some(client::name(call, given)?);
+                rest
+            }
+            _ => return Err(Failure::quoting("ERR Syntax error in HELLO option '", option, "'")),
+        };
+    }
+    user.map_or(Ok(()), log_in)?;
+
+    let reply = &mut call.reply;
+    reply.protocol = protocol;
+    reply.map(7);
+    for text in ["server", "sealkv", "version", REDIS_VERSION, "proto"] {
+        reply.bulk(text);
+    }
+    reply.integer(protocol as i64);
+    reply.bulk("id");
+    reply.integer(call.session.client_id as i64);
+    for text in ["mode", "standalone", "role", "master", "modules"] {
+        reply.bulk(text);
+    }
+    reply.array(0);
+    reply.sink.check()?;
+
+    call.session.protocol = protocol;
+    if let Some(name) = name {
+        call.session.name = name;
+    }
+    Ok(())
+}
+
+pub(super) fn wait(call: &mut Call) -> Outcome {
+    let replicas = call.integer(1)?;
+    let deadline = deadline(call, 2)?;
+    wait_for(call, replicas, Wait { deadline, answer: |reply| reply.integer(0) })
+}
+
+pub(super) fn waitaof(call: &mut Call) -> Outcome {
+    fn no_logs(reply: &mut Writer<ReplySink<'_>>) {
+        reply.array(2);
+        reply.integer(0);
+        reply.integer(0);
+    }
+    let local = call.integer(1)?;
+    if !matches!(local, 0 | 1) {
+        return Err(Failure::new("ERR value is out of range, value must between 0 and 1"));
+    }
+    let replicas = call.integer(2).ok().filter(|&replicas| replicas >= 0);
+    let replicas = replicas.ok_or(Failure::new("ERR value is out of range, must be positive"))?;
+    let deadline = deadline(call, 3)?;
+    if local == 1 {
+        let text = "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.";
+        return Err(Failure::new(text));
+    }
+    wait_for(call, replicas, Wait { deadline, answer: no_logs })
+}
+
+/// No replica ever answers, so to wait for any is to wait for the time-out.
+fn wait_for(call: &mut Call, replicas: i64, wait: Wait) -> Outcome {
+    if replicas > 0 {
+        call.session.wait = Some(wait);
+    } else {
+        (wait.answer)(&mut call.reply);
+    }
+    Ok(())
+}
+
+/// The uptime at which the time-out in this argument ends. A time-out of 0 never does.
+fn deadline(call: &Call, index: usize) -> Result<u64, Failure> {
+    match call.integer(index) {
+        Err(_) => Err(Failure::new("ERR timeout is not an integer or out of range")),
+        Ok(..0) => Err(Failure::new("ERR timeout is negative")),
+        Ok(0) => Ok(u64::MAX),
+        Ok(millis) if millis.checked_add_unsigned(call.store.now().0).is_none() => {
+            Err(Failure::new("ERR timeout is out of range"))
+        }
+        Ok(millis) => Ok(call.now.uptime + millis.unsigned_abs()),
+    }
+}

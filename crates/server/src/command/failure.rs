@@ -1,0 +1,84 @@
+//! Error replies. Where Valkey has one for the same cause, the text is Valkey's.
+
+use std::borrow::Cow;
+
+use sealkv_store_core::Error;
+
+use crate::budget::Exhausted;
+use crate::glob::TooCostly;
+
+/// The most bytes of a client's text that an error repeats.
+pub(super) const MAX_QUOTED: usize = 128;
+
+/// The text of an error reply, its code first. It may quote a request, so it has no `Debug`.
+pub(crate) struct Failure(Cow<'static, [u8]>);
+
+impl Failure {
+    pub const SYNTAX: Self = Self::new("ERR syntax error");
+    pub const NOT_AN_INTEGER: Self = Self::new("ERR value is not an integer or out of range");
+    pub const WRONG_TYPE: Self =
+        Self::new("WRONGTYPE Operation against a key holding the wrong kind of value");
+    pub const NO_BUDGET: Self = Self::new(
+        "ERR the server's buffer budget has no room for this command; ask for less or try again",
+    );
+    pub const EVICTED: Self = Self::new(
+        "ERR the server's buffer budget has no room for this client's input; closing the connection",
+    );
+
+    pub const fn new(text: &'static str) -> Self {
+        Self(Cow::Borrowed(text.as_bytes()))
+    }
+
+    /// A text around something that the client sent.
+    pub fn quoting(before: &str, quoted: &[u8], after: &str) -> Self {
+        [before.as_bytes(), clip(quoted, MAX_QUOTED), after.as_bytes()].concat().into()
+    }
+
+    pub fn wrong_arity(command: &str) -> Self {
+        format!("ERR wrong number of arguments for '{command}' command").into()
+    }
+
+    pub fn text(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// What C prints of `text` with a precision of `len`.
+pub(super) fn clip(text: &[u8], len: usize) -> &[u8] {
+    &text[..text.iter().take(len).take_while(|&&byte| byte != 0).count()]
+}
+
+impl From<Vec<u8>> for Failure {
+    fn from(text: Vec<u8>) -> Self {
+        Self(Cow::Owned(text))
+    }
+}
+
+impl From<String> for Failure {
+    fn from(text: String) -> Self {
+        text.into_bytes().into()
+    }
+}
+
+impl From<Error> for Failure {
+    #[cold]
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Integrity(_) => format!("INTEGRITY {error}").into(),
+            Error::Full(_) => Self::new("OOM command not allowed when used memory > 'maxmemory'."),
+            _ => format!("ERR {error}").into(),
+        }
+    }
+}
+
+impl From<Exhausted> for Failure {
+    fn from(_: Exhausted) -> Self {
+        Self::NO_BUDGET
+    }
+}
+
+impl From<TooCostly> for Failure {
+    fn from(_: TooCostly) -> Self {
+        Self::new("ERR the pattern takes too many steps to match; use a simpler one")
+    }
+}

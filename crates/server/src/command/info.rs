@@ -1,0 +1,158 @@
+//! `INFO` and `TIME`.
+
+use std::fmt::{Display, Write};
+
+use sealkv_resp::Decimal;
+use sealkv_store_core::{Keyspace, Stats};
+
+use super::call::is;
+use super::{Call, Outcome};
+use crate::server::{DATABASES, REDIS_VERSION};
+
+type Section = fn(&mut Report, &Call, &Stats);
+
+const SECTIONS: [(&str, Section); 9] = [
+    ("Server", server),
+    ("Clients", clients),
+    ("Memory", memory),
+    ("Persistence", persistence),
+    ("Stats", statistics),
+    ("Replication", replication),
+    ("Cluster", cluster),
+    ("Sealkv", sealkv),
+    ("Keyspace", keyspace),
+];
+
+struct Report(String);
+
+impl Report {
+    fn field(&mut self, name: impl Display, value: impl Display) {
+        let _ = write!(self.0, "{name}:{value}\r\n");
+    }
+
+    /// A number of bytes, and the same for people.
+    fn size(&mut self, name: &str, bytes: u64) {
+        self.field(name, bytes);
+        let power = (bytes.max(1).ilog2() / 10).min(5);
+        let unit = ["B", "K", "M", "G", "T", "P"][power as usize];
+        let (amount, decimals) = (bytes as f64 / 1024f64.powi(power as i32), 2 * power.min(1));
+        self.field(format_args!("{name}_human"), format_args!("{amount:.0$}{unit}", decimals as _));
+    }
+}
+
+pub(super) fn time(call: &mut Call) -> Outcome {
+    call.reply.array(2);
+    for part in [call.now.unix_micros / 1_000_000, call.now.unix_micros % 1_000_000] {
+        call.reply.bulk(Decimal::from(part).as_bytes());
+    }
+    Ok(())
+}
+
+pub(super) fn info(call: &mut Call) -> Outcome {
+    call.workspace.tally.publish(&call.shared.counters);
+    call.workspace.work += 64;
+    let asked = |name: &str| call.arguments[1..].iter().any(|word| is(word, name));
+    let all = call.arguments.len() == 1 || ["default", "all", "everything"].into_iter().any(asked);
+    let (stats, mut report) = (call.store.stats(), Report(String::new()));
+    for (title, section) in SECTIONS {
+        if all || asked(title) {
+            let gap = if report.0.is_empty() { "" } else { "\r\n" };
+            let _ = write!(report.0, "{gap}# {title}\r\n");
+            section(&mut report, call, &stats);
+        }
+    }
+    call.reply.verbatim(report.0);
+    Ok(())
+}
+
+fn server(report: &mut Report, call: &Call, _: &Stats) {
+    let (host, seconds) = (&call.shared.settings.host, call.now.uptime / 1000);
+    let run_id: String = call.shared.run_id.iter().map(|byte| format!("{byte:02x}")).collect();
+    report.field("redis_version", REDIS_VERSION);
+    report.field("server_name", "sealkv");
+    report.field("sealkv_version", env!("CARGO_PKG_VERSION"));
+    report.field("redis_mode", "standalone");
+    report.field("arch_bits", usize::BITS);
+    report.field("process_id", host.process_id);
+    report.field("run_id", run_id);
+    report.field("tcp_port", host.port);
+    report.field("server_time_usec", call.now.unix_micros);
+    report.field("uptime_in_seconds", seconds);
+    report.field("uptime_in_days", seconds / 86_400);
+}
+
+fn clients(report: &mut Report, call: &Call, _: &Stats) {
+    report.field("connected_clients", call.shared.counters.connected.get());
+    report.field("maxclients", call.shared.settings.max_connections);
+}
+
+fn memory(report: &mut Report, call: &Call, stats: &Stats) {
+    report.size("used_memory", stats.arena_used);
+    report.size("maxmemory", stats.limit.max_bytes.unwrap_or(0));
+    report.field("maxmemory_policy", stats.limit.policy);
+    report.field("mem_clients_normal", call.shared.budget.used());
+}
+
+fn persistence(report: &mut Report, _: &Call, _: &Stats) {
+    for name in ["loading", "async_loading", "rdb_bgsave_in_progress", "aof_enabled"] {
+        report.field(name, 0);
+    }
+}
+
+fn statistics(report: &mut Report, call: &Call, stats: &Stats) {
+    let counters = &call.shared.counters;
+    report.field("total_connections_received", counters.connections_received.get());
+    report.field("total_commands_processed", counters.commands.get());
+    report.field("total_net_input_bytes", counters.bytes_in.get());
+    report.field("total_net_output_bytes", counters.bytes_out.get());
+    report.field("rejected_connections", counters.connections_rejected.get());
+    report.field("expired_keys", stats.expired_keys);
+    report.field("evicted_keys", stats.evicted_keys);
+    report.field("evicted_clients", counters.connections_evicted.get());
+    report.field("keyspace_hits", counters.hits.get());
+    report.field("keyspace_misses", counters.misses.get());
+    report.field("total_error_replies", counters.errors.get());
+}
+
+fn replication(report: &mut Report, _: &Call, _: &Stats) {
+    report.field("role", "master");
+    report.field("connected_slaves", 0);
+}
+
+fn cluster(report: &mut Report, _: &Call, _: &Stats) {
+    report.field("cluster_enabled", 0);
+}
+
+fn sealkv(report: &mut Report, call: &Call, stats: &Stats) {
+    let budget = &call.shared.budget;
+    report.field("enclave_mode", "native");
+    report.field("crypto_backend", stats.backend.name());
+    report.field("integrity_failures", stats.integrity_failures);
+    report.field("trusted_memory_used", stats.trusted_memory_used);
+    report.field("trusted_memory_budget", stats.trusted_memory_budget);
+    report.field("secure_cache_hits", stats.cache_hits);
+    report.field("secure_cache_misses", stats.cache_misses);
+    report.field("secure_cache_hit_rate", format_args!("{:.4}", stats.cache_hit_rate()));
+    report.field("arena_used", stats.arena_used);
+    report.field("arena_size", stats.arena_size);
+    report.field("shards", stats.shards);
+    report.field("threads", call.shared.settings.host.threads);
+    report.field("buffer_budget", budget.limit());
+    report.field("buffer_budget_used", budget.used());
+    report.field("buffer_budget_peak", budget.peak());
+    report.field("clock_skew_ms", call.shared.clock.skew_millis());
+}
+
+fn keyspace(report: &mut Report, call: &Call, _: &Stats) {
+    for index in 0..DATABASES {
+        // The other sections matter most when this one cannot be made.
+        let Ok(counts) = call.store.count(Keyspace(index)) else {
+            return report.field("keyspace_error", "INTEGRITY");
+        };
+        if counts.keys != 0 {
+            // Tools expect `avg_ttl`. 0 is what Valkey shows while it has no estimate.
+            let line = format!("keys={},expires={},avg_ttl=0", counts.keys, counts.expiring);
+            report.field(format_args!("db{index}"), line);
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! `COMMAND` and the `HELP` subcommands: the table, as clients read it.
+
+use sealkv_resp::Writer;
+
+use super::call::is;
+use super::config::name_pattern;
+use super::spec::{Command, KeySpec};
+use super::table::{self, COMMANDS, EXCHANGES, OVERWRITES, SETS};
+use super::{Call, Failure, Outcome, Plan, syntax};
+use crate::connection::ReplySink;
+use crate::glob::Glob;
+
+type Reply<'r> = Writer<ReplySink<'r>>;
+
+/// Finds `command` or `command|subcommand`.
+fn find_by_full_name(name: &[u8]) -> Option<&'static Command> {
+    let mut parts = name.splitn(2, |&byte| byte == b'|');
+    let command = table::find(parts.next()?)?;
+    parts.next().map_or(Some(command), |name| command.subcommand(name))
+}
+
+/// The commands that a request names, or all if it names none.
+fn named<'c>(
+    call: &Call<'c, '_>,
+) -> impl Iterator<Item = Option<&'static Command>> + Clone + use<'c> {
+    let names = call.arguments.get(2..).unwrap_or_default();
+    let all = if names.is_empty() { COMMANDS } else { &[] };
+    all.iter().map(Some).chain(names.iter().map(|name| find_by_full_name(name)))
+}
+
+fn write_words<'w>(reply: &mut Reply<'_>, words: impl Iterator<Item = &'w str> + Clone) {
+    reply.set(words.clone().count());
+    words.for_each(|word| reply.simple(word));
+}
+
+pub(super) fn count(call: &mut Call) -> Outcome {
+    call.reply_count(COMMANDS.len())
+}
+
+pub(super) fn info(call: &mut Call) -> Outcome {
+    let commands = named(call);
+    call.reply.array(commands.clone().count());
+    for command in commands {
+        match command {
+            Some(command) => write_info(&mut call.reply, command),
+            None => call.reply.null(),
+        }
+        call.reply.sink.check()?;
+    }
+    Ok(())
+}
+
+fn write_info(reply: &mut Reply<'_>, command: &Command) {
+    reply.array(10);
+    reply.bulk(command.name);
+    reply.integer(command.arity as i64);
+    write_words(reply, command.flags.names());
+    let first_last_step = match (command.keys.first(), command.keys.last()) {
+        (Some(KeySpec { first, step: Some(step), .. }), _) => [*first as i64, -1, *step as i64],
+        (Some(first), Some(last)) => [first.first as i64, last.first as i64, 1],
+        _ => [0; 3],
+    };
+    first_last_step.into_iter().for_each(|number| reply.integer(number));
+    write_words(reply, command.categories().names());
+    reply.set(command.tips.len());
+    command.tips.iter().for_each(|tip| reply.bulk(tip));
+    reply.set(command.keys.len());
+    command.keys.iter().for_each(|spec| write_key_spec(reply, spec));
+    match command.subcommands.len() {
+        0 => reply.set(0),
+        len => reply.array(len),
+    }
+    command.subcommands.iter().for_each(|subcommand| write_info(reply, subcommand));
+}
+
+fn write_key_spec(reply: &mut Reply<'_>, spec: &KeySpec) {
+    let (last, step) = spec.step.map_or((0, 1), |step| (-1, step as i64));
+    let steps: [(_, _, &[_]); 2] = [
+        ("begin_search", "index", &[("index", spec.first as i64)]),
+        ("find_keys", "range", &[("lastkey", last), ("keystep", step), ("limit", 0)]),
+    ];
+    reply.map(3);
+    reply.bulk("flags");
+    write_words(reply, spec.usage.iter().copied());
+    for (step, kind, fields) in steps {
+        reply.bulk(step);
+        reply.map(2);
+        ["type", kind, "spec"].into_iter().for_each(|text| reply.bulk(text));
+        reply.map(fields.len());
+        for (name, number) in fields {
+            reply.bulk(name);
+            reply.integer(*number);
+        }
+    }
+}
+
+pub(super) fn docs(call: &mut Call) -> Outcome {
+    let commands = named(call).flatten();
+    call.reply.map(commands.clone().count());
+    for command in commands {
+        write_docs(&mut call.reply, command);
+        call.reply.sink.check()?;
+    }
+    Ok(())
+}
+
+fn write_docs(reply: &mut Reply<'_>, command: &Command) {
+    let (has_arguments, has_children) =
+        (!command.syntax.is_empty(), !command.subcommands.is_empty());
+    reply.bulk(command.name);
+    reply.map(2 + usize::from(has_arguments) + usize::from(has_children));
+    for text in ["summary", command.summary, "group", command.group] {
+        reply.bulk(text);
+    }
+    if has_arguments {
+        reply.bulk("arguments");
+        syntax::write_arguments(reply, command.syntax);
+    }
+    if has_children {
+        reply.bulk("subcommands");
+        reply.map(command.subcommands.len());
+        command.subcommands.iter().for_each(|subcommand| write_docs(reply, subcommand));
+    }
+}
+
+fn with_subcommands() -> impl Iterator<Item = &'static Command> {
+    COMMANDS.iter().flat_map(|command| [command].into_iter().chain(command.subcommands))
+}
+
+pub(super) fn list(call: &mut Call) -> Outcome {
+    let mut commands: Vec<_> = with_subcommands().collect();
+    match call.arguments[2..] {
+        [] => {}
+        [by, filter, _] if is(by, "filterby") && is(filter, "module") => commands.clear(),
+        [by, filter, wanted] if is(by, "filterby") && is(filter, "aclcat") => {
+            commands.retain(|each| each.categories().names().any(|name| is(wanted, &name[1..])));
+        }
+        [by, filter, pattern] if is(by, "filterby") && is(filter, "pattern") => {
+            let pattern = name_pattern(pattern)?;
+            commands.retain(|each| Glob::new(&pattern).matches(each.name.as_bytes()) == Ok(true));
+        }
+        _ => return Err(Failure::SYNTAX),
+    }
+    call.workspace.work += 16;
+    call.reply.array(commands.len());
+    commands.iter().for_each(|command| call.reply.bulk(command.name));
+    Ok(())
+}
+
+pub(super) fn getkeys(call: &mut Call) -> Outcome {
+    write_keys(call, |reply, key, _| reply.bulk(key))
+}
+
+pub(super) fn getkeysandflags(call: &mut Call) -> Outcome {
+    let request = &call.arguments[2..];
+    write_keys(call, |reply, key, mut usage| {
+        if usage == SETS {
+            let reads = request[3..].iter().any(|option| is(option, "get"));
+            usage = if reads { EXCHANGES } else { OVERWRITES };
+        }
+        reply.array(2);
+        reply.bulk(key);
+        write_words(reply, usage.iter().copied());
+    })
+}
+
+fn write_keys(
+    call: &mut Call,
+    write: impl Fn(&mut Reply<'_>, &[u8], &'static [&'static str]),
+) -> Outcome {
+    let request = &call.arguments[2..];
+    let command = match Plan::resolve(request) {
+        Plan::Run(command, _) | Plan::WrongArity(command) if command.keys.is_empty() => {
+            return Err(Failure::new("ERR The command has no key arguments"));
+        }
+        Plan::Run(command, _) => command,
+        Plan::WrongArity(_) => {
+            return Err(Failure::new("ERR Invalid number of arguments specified for command"));
+        }
+        _ => return Err(Failure::new("ERR Invalid command specified")),
+    };
+    call.reply.array(command.keys.iter().map(|spec| spec.find(request).count()).sum());
+    for spec in command.keys {
+        spec.find(request).for_each(|key| write(&mut call.reply, key, spec.usage));
+    }
+    Ok(())
+}
+
+fn usage_line(command: &Command, name: &str) -> String {
+    format!("{} {}", name.to_ascii_uppercase(), command.syntax).trim_end().to_owned()
+}
+
+pub(super) fn help(call: &mut Call) -> Outcome {
+    let container = table::find(call.arguments[0]).ok_or(Failure::SYNTAX)?;
+    call.reply.array(1 + 2 * container.subcommands.len());
+    call.reply.simple(format!("{} has these subcommands:", container.name.to_ascii_uppercase()));
+    for subcommand in container.subcommands {
+        call.reply.simple(usage_line(subcommand, subcommand.own_name()));
+        call.reply.simple(format!("    {}", subcommand.summary));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn manual_lists_the_table() {
+        let (mut list, mut group) = (String::new(), "");
+        for command in with_subcommands().filter(|command| command.handler.is_some()) {
+            if command.group != std::mem::replace(&mut group, command.group) {
+                list += &format!("\n| {group} command | what it does |\n|---|---|\n");
+            }
+            let usage = usage_line(command, &command.name.replace('|', " ")).replace('|', "\\|");
+            list += &format!("| `{usage}` | {} |\n", command.summary);
+        }
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/commands.md");
+        let manual = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
+        let section = format!("## List\n{list}\n## ");
+        assert!(manual.contains(&section), "docs/commands.md must contain:\n{section}");
+    }
+}

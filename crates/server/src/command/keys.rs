@@ -1,0 +1,157 @@
+//! Commands on keys of any type, and on whole databases.
+
+use sealkv_store_core::{Key, Keyspace, Kind, Value, Write};
+
+use super::call::{BYTES_PER_WORK, Lookup, is, read_whole};
+use super::{Call, Failure, Outcome};
+
+const SAME_OBJECT: Failure = Failure::new("ERR source and destination objects are the same");
+const NO_SUCH_KEY: Failure = Failure::new("ERR no such key");
+
+pub(super) fn kind_name(kind: Kind) -> &'static str {
+    if kind == Kind::STRING { "string" } else { "unknown" }
+}
+
+pub(super) fn del(call: &mut Call) -> Outcome {
+    let removed = match call.keys {
+        [key] => call.store.remove(key)?.into(),
+        keys => call.apply(keys.iter().copied().map(Write::Remove))?,
+    };
+    call.reply_count(removed)
+}
+
+pub(super) fn exists(call: &mut Call) -> Outcome {
+    count_present(call, |call, key| call.exists(key, Lookup::Inspect))
+}
+
+/// It counts as a use even under `CLIENT NO-TOUCH`.
+pub(super) fn touch(call: &mut Call) -> Outcome {
+    let no_touch = std::mem::take(&mut call.session.no_touch);
+    let outcome = count_present(call, |call, key| call.exists(key, Lookup::Read));
+    call.session.no_touch = no_touch;
+    outcome
+}
+
+fn count_present(
+    call: &mut Call,
+    is_present: impl Fn(&mut Call, &Key<'_>) -> Result<bool, Failure>,
+) -> Outcome {
+    let mut count = 0;
+    call.for_each_key(|call, key| is_present(call, key).map(|yes| count += usize::from(yes)))?;
+    call.reply_count(count)
+}
+
+pub(super) fn kind(call: &mut Call) -> Outcome {
+    let kind = call.find(&call.keys[0], Lookup::Inspect, |found, _| Ok(found.kind()))?;
+    call.reply.simple(kind.map_or("none", kind_name));
+    Ok(())
+}
+
+pub(super) fn rename(call: &mut Call) -> Outcome {
+    rename_if(call, true)?;
+    call.reply_ok()
+}
+
+pub(super) fn renamenx(call: &mut Call) -> Outcome {
+    let renamed = rename_if(call, false)?;
+    call.reply_count(renamed.into())
+}
+
+fn rename_if(call: &mut Call, replace: bool) -> Result<bool, Failure> {
+    let (source, target) = (call.keys[0], call.keys[1]);
+    if !call.exists(&source, Lookup::Quiet)? {
+        return Err(NO_SUCH_KEY);
+    }
+    Ok(source.bytes() != target.bytes()
+        && transfer(call, target, Transfer { replace, keep_source: false })?)
+}
+
+pub(super) fn copy(call: &mut Call) -> Outcome {
+    let (mut keyspace, mut replace) = (call.session.keyspace, false);
+    let mut index = 3;
+    while let Some(word) = call.arguments.get(index) {
+        index += 1;
+        if is(word, "replace") {
+            replace = true;
+        } else if is(word, "db") && index < call.arguments.len() {
+            keyspace = call.database(index)?;
+            index += 1;
+        } else {
+            return Err(Failure::SYNTAX);
+        }
+    }
+    transfer_to(call, keyspace, call.arguments[2], Transfer { replace, keep_source: true })
+}
+
+pub(super) fn move_key(call: &mut Call) -> Outcome {
+    let how = Transfer { replace: false, keep_source: false };
+    transfer_to(call, call.database(2)?, call.arguments[1], how)
+}
+
+#[derive(Clone, Copy)]
+struct Transfer {
+    replace: bool,
+    keep_source: bool,
+}
+
+/// The target's shard is not known before the options are read, so all shards must be locked.
+fn transfer_to(call: &mut Call, keyspace: Keyspace, name: &[u8], how: Transfer) -> Outcome {
+    if keyspace == call.session.keyspace && name == call.arguments[1] {
+        return Err(SAME_OBJECT);
+    }
+    let target = call.shared.engine.key(keyspace, name)?;
+    let done = transfer(call, target, how)?;
+    call.reply_count(done.into())
+}
+
+/// Gives `target` the value and expiry of the first key. A seal covers its key, so the value is
+/// opened and sealed anew. False if there is no source, or the target is in the way.
+fn transfer(call: &mut Call, target: Key<'_>, how: Transfer) -> Result<bool, Failure> {
+    if !how.replace && call.exists(&target, Lookup::Quiet)? {
+        return Ok(false);
+    }
+    let (source, buffer) = (call.keys[0], &mut call.workspace.value);
+    let Some(mut found) = call.store.peek(&source)? else { return Ok(false) };
+    call.workspace.work += 2 * found.len() / BYTES_PER_WORK;
+    let (kind, expiry) = (found.kind(), found.expiry());
+    let outcome = read_whole(&mut found, buffer).and_then(|()| {
+        let value = Value { kind, bytes: buffer.as_slice(), expiry };
+        if how.keep_source {
+            call.store.put(&target, value)?;
+        } else {
+            call.store.apply(&mut [Write::Remove(source), Write::Put(target, value)])?;
+        }
+        Ok(true)
+    });
+    buffer.truncate(0);
+    buffer.trim_if_large();
+    outcome
+}
+
+pub(super) fn dbsize(call: &mut Call) -> Outcome {
+    let keys = call.store.count(call.session.keyspace)?.keys;
+    call.reply_count(keys as usize)
+}
+
+pub(super) fn flushdb(call: &mut Call) -> Outcome {
+    prepare_flush(call)?;
+    call.store.flush(call.session.keyspace)?;
+    call.reply_ok()
+}
+
+pub(super) fn flushall(call: &mut Call) -> Outcome {
+    prepare_flush(call)?;
+    call.store.flush_all()?;
+    call.reply_ok()
+}
+
+/// Either mode empties the database before the reply, in Valkey too.
+fn prepare_flush(call: &mut Call) -> Outcome {
+    match call.arguments {
+        [_] => {}
+        [_, mode] if is(mode, "sync") || is(mode, "async") => {}
+        _ => return Err(Failure::SYNTAX),
+    }
+    call.workspace.work += 256;
+    Ok(())
+}

@@ -1,0 +1,28 @@
+//! Commands: one [`table`] describes them, a [`Plan`] says what a request needs, and a [`Call`]
+//! runs it. Handlers live in a file for each family.
+//!
+//! A handler takes no lock and does no I/O: it works on the transaction in its `Call`, whoever
+//! opened that. A handler that fails has changed nothing, and its partial reply is taken back.
+
+mod call;
+mod client;
+mod config;
+mod connection;
+mod expiry;
+mod failure;
+mod info;
+mod introspection;
+mod keys;
+mod numbers;
+mod plan;
+mod scan;
+mod spec;
+mod strings;
+mod syntax;
+mod table;
+
+pub(crate) use call::{Call, STAGE_WINDOW, Workspace};
+pub(crate) use failure::Failure;
+pub(crate) use plan::Plan;
+
+type Outcome = Result<(), Failure>;

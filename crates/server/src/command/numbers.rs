@@ -1,0 +1,67 @@
+//! Strings as counters. A missing key counts as zero, and a key keeps its expiry.
+
+use sealkv_resp::{Decimal, parse_integer};
+use sealkv_store_core::Value;
+
+use super::call::{Lookup, read_whole, require_string};
+use super::{Call, Failure, Outcome};
+use crate::long_double::{LongDouble, MAX_TEXT_LEN};
+
+const NOT_A_FLOAT: Failure = Failure::new("ERR value is not a valid float");
+
+pub(super) fn incr(call: &mut Call) -> Outcome {
+    add(call, 1)
+}
+
+pub(super) fn decr(call: &mut Call) -> Outcome {
+    add(call, -1)
+}
+
+pub(super) fn incrby(call: &mut Call) -> Outcome {
+    add(call, call.integer(2)?)
+}
+
+pub(super) fn decrby(call: &mut Call) -> Outcome {
+    let amount = call.integer(2)?.checked_neg();
+    add(call, amount.ok_or(Failure::new("ERR decrement would overflow"))?)
+}
+
+fn add(call: &mut Call, amount: i64) -> Outcome {
+    let key = &call.keys[0];
+    let before = call.find(key, Lookup::Quiet, |found, _| {
+        require_string(&found)?;
+        // A value that is too long for its entry is too long for an integer.
+        let number = found.inline().and_then(parse_integer).ok_or(Failure::NOT_AN_INTEGER)?;
+        Ok((number, found.expiry()))
+    })?;
+    let (number, expiry) = before.unwrap_or((0, None));
+    let sum = number.checked_add(amount);
+    let sum = sum.ok_or(Failure::new("ERR increment or decrement would overflow"))?;
+    call.store.put(key, Value { expiry, ..Value::string(Decimal::from(sum).as_bytes()) })?;
+    call.reply.integer(sum);
+    Ok(())
+}
+
+pub(super) fn incrbyfloat(call: &mut Call) -> Outcome {
+    let (key, workspace) = (&call.keys[0], &mut *call.workspace);
+    let text = &mut workspace.number_text;
+    let (mut number, mut expiry) = (LongDouble::ZERO, None);
+    if let Some(mut found) = call.store.peek(key)? {
+        require_string(&found)?;
+        if found.len() > MAX_TEXT_LEN {
+            return Err(NOT_A_FLOAT);
+        }
+        read_whole(&mut found, &mut workspace.value)?;
+        number = LongDouble::parse(workspace.value.as_slice(), text).ok_or(NOT_A_FLOAT)?;
+        expiry = found.expiry();
+        workspace.work += found.len() / 8;
+    }
+    workspace.work += call.arguments[2].len().min(MAX_TEXT_LEN) / 8 + 4;
+    let amount = LongDouble::parse(call.arguments[2], text).ok_or(NOT_A_FLOAT)?;
+    let sum = number.checked_add(amount);
+    sum.ok_or(Failure::new("ERR increment would produce NaN or Infinity"))?.print(text);
+
+    call.reply.bulk(&text);
+    call.reply.sink.check()?;
+    Ok(call.store.put(key, Value { expiry, ..Value::string(text.as_bytes()) })?)
+}

@@ -1,0 +1,107 @@
+//! What a request asks for and what it locks, worked out before any lock is held.
+
+use sealkv_resp::ProtocolError;
+use sealkv_store_core::{Engine, Error, Key, Keyspace, Locks};
+
+use super::failure::{MAX_QUOTED, clip};
+use super::spec::{Command, Flags, Handler, Scope};
+use super::{Failure, table};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Plan {
+    Run(&'static Command, Handler),
+    /// A blank line, which gets no reply.
+    Blank,
+    UnknownCommand,
+    UnknownSubcommand(&'static Command),
+    WrongArity(&'static Command),
+    BadKey(Error),
+    Malformed(ProtocolError),
+    /// A line of an HTTP request. A web page can make a browser send one with commands in its body.
+    Http,
+}
+
+impl Plan {
+    /// Plans a request. Appends its hashed keys to `keys`, and adds what it needs to `locks`.
+    #[inline]
+    pub fn new<'a>(
+        arguments: &[&'a [u8]],
+        engine: &Engine,
+        keyspace: Keyspace,
+        keys: &mut Vec<Key<'a>>,
+        locks: &mut Locks,
+    ) -> Self {
+        let plan = Self::resolve(arguments);
+        let Self::Run(command, _) = plan else { return plan };
+        let writes = command.flags.has(Flags::WRITE);
+        for spec in command.keys {
+            for bytes in spec.find(arguments) {
+                match engine.key(keyspace, bytes) {
+                    Ok(key) => {
+                        *locks = if writes { locks.write(&key) } else { locks.read(&key) };
+                        keys.push(key);
+                    }
+                    Err(error) => return Self::BadKey(error),
+                }
+            }
+        }
+        if command.scope == Scope::Store {
+            *locks = Locks::ALL;
+        }
+        plan
+    }
+
+    /// Finds a request's command or subcommand, and checks its arity.
+    #[inline]
+    pub(super) fn resolve(arguments: &[&[u8]]) -> Self {
+        let [name, rest @ ..] = arguments else { return Self::Blank };
+        let Some(mut command) = table::find(name) else {
+            let http = name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:");
+            return if http { Self::Http } else { Self::UnknownCommand };
+        };
+        if let ([_, ..], [name, ..]) = (command.subcommands, rest) {
+            match command.subcommand(name) {
+                Some(subcommand) => command = subcommand,
+                None => return Self::UnknownSubcommand(command),
+            }
+        }
+        match command.handler {
+            Some(handler) if command.takes(arguments.len()) => Self::Run(command, handler),
+            _ => Self::WrongArity(command),
+        }
+    }
+
+    /// Whether the next request cannot be planned until this one has run.
+    pub fn ends_turn(self) -> bool {
+        match self {
+            Self::Run(command, _) => command.scope == Scope::Database,
+            _ => matches!(self, Self::Malformed(_)),
+        }
+    }
+
+    /// The error that answers a request which does not run, if any does.
+    #[cold]
+    pub(super) fn refusal(self, arguments: &[&[u8]]) -> Option<Failure> {
+        Some(match self {
+            Self::Run(..) | Self::Blank | Self::Http => return None,
+            Self::UnknownCommand => unknown_command(arguments),
+            Self::UnknownSubcommand(command) => {
+                let advice = format!("'. Try {} HELP.", command.name.to_ascii_uppercase());
+                Failure::quoting("ERR unknown subcommand '", arguments[1], &advice)
+            }
+            Self::WrongArity(command) => Failure::wrong_arity(command.name),
+            Self::BadKey(error) => error.into(),
+            Self::Malformed(error) => [&b"ERR "[..], &error.text()].concat().into(),
+        })
+    }
+}
+
+fn unknown_command(arguments: &[&[u8]]) -> Failure {
+    let mut quoted = Vec::new();
+    for argument in &arguments[1..] {
+        let Some(room @ 1..) = MAX_QUOTED.checked_sub(quoted.len()) else { break };
+        quoted.extend([b"'", clip(argument, room), b"' "].concat());
+    }
+    let name = clip(arguments[0], MAX_QUOTED);
+    [b"ERR unknown command '", name, b"', with args beginning with: ", &quoted].concat().into()
+}

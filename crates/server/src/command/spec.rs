@@ -1,0 +1,215 @@
+//! The shape of a row in the command table.
+
+use super::{Call, Outcome};
+
+/// Declares a set of named bits. Names are listed in the order in which Valkey reports them.
+macro_rules! named_bits {
+    ($(#[$doc:meta])* $set:ident { $($bit:literal $constant:ident $name:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        pub(crate) struct $set(u32);
+
+        impl $set {
+            $(pub const $constant: Self = Self(1 << $bit);)*
+
+            pub const fn and(self, other: Self) -> Self {
+                Self(self.0 | other.0)
+            }
+
+            pub fn has(self, other: Self) -> bool {
+                self.0 & other.0 != 0
+            }
+
+            pub fn names(self) -> impl Iterator<Item = &'static str> + Clone {
+                let all = [$((Self::$constant, $name)),*].into_iter();
+                all.filter(move |(bit, _)| self.has(*bit)).map(|(_, name)| name)
+            }
+        }
+    };
+}
+
+named_bits! {
+    /// A command's flags, as `COMMAND INFO` shows them.
+    Flags {
+        0 WRITE "write",
+        1 READONLY "readonly",
+        2 DENY_OOM "denyoom",
+        3 ADMIN "admin",
+        4 NO_SCRIPT "noscript",
+        5 BLOCKING "blocking",
+        6 LOADING "loading",
+        7 STALE "stale",
+        8 FAST "fast",
+        9 NO_AUTH "no_auth",
+        10 NO_MULTI "no_multi",
+        11 ALLOW_BUSY "allow_busy",
+    }
+}
+
+named_bits! {
+    /// A command's ACL categories.
+    Categories {
+        0 KEYSPACE "@keyspace",
+        1 READ "@read",
+        2 WRITE "@write",
+        3 STRING "@string",
+        4 ADMIN "@admin",
+        5 FAST "@fast",
+        6 SLOW "@slow",
+        7 BLOCKING "@blocking",
+        8 DANGEROUS "@dangerous",
+        9 CONNECTION "@connection",
+    }
+}
+
+impl Flags {
+    pub const NONE: Self = Self(0);
+}
+
+impl Categories {
+    pub const NONE: Self = Self(0);
+}
+
+/// Where some of a command's keys stand among its arguments.
+#[derive(Clone, Copy)]
+pub(crate) struct KeySpec {
+    pub first: usize,
+    /// If set, every argument at this distance is a key too, up to the last.
+    pub step: Option<usize>,
+    /// What the command does to them, in the words of Redis's key specifications.
+    pub usage: &'static [&'static str],
+}
+
+/// What a command locks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// Its keys, if it has any.
+    Keys,
+    /// The whole store.
+    Store,
+    /// Nothing; but it may change the database, in which later requests' keys are hashed.
+    Database,
+}
+
+pub(crate) type Handler = fn(&mut Call<'_, '_>) -> Outcome;
+
+pub(crate) struct Command {
+    /// In lower case. A subcommand's is `command|subcommand`.
+    pub name: &'static str,
+    /// The number of arguments, the name included. A negative number is a minimum.
+    pub arity: isize,
+    /// Without one, a subcommand is required.
+    pub handler: Option<Handler>,
+    pub flags: Flags,
+    /// Those that the flags do not imply.
+    categories: Categories,
+    pub keys: &'static [KeySpec],
+    pub scope: Scope,
+    /// Hints for cluster clients.
+    pub tips: &'static [&'static str],
+    pub subcommands: &'static [Command],
+    pub group: &'static str,
+    /// The arguments, in the notation of [`super::syntax`].
+    pub syntax: &'static str,
+    pub summary: &'static str,
+}
+
+/// A group of the documentation, with the categories that its commands have by default.
+#[derive(Clone, Copy)]
+pub(super) struct Group(pub &'static str, pub Categories);
+
+impl Group {
+    pub const fn command(
+        self,
+        name: &'static str,
+        arity: isize,
+        flags: Flags,
+        handler: Handler,
+    ) -> Command {
+        Command { arity, flags, handler: Some(handler), categories: self.1, ..self.container(name) }
+    }
+
+    /// A command that is only a name for its subcommands.
+    pub const fn container(self, name: &'static str) -> Command {
+        Command {
+            name,
+            arity: -2,
+            handler: None,
+            flags: Flags::NONE,
+            categories: Categories::NONE,
+            keys: &[],
+            scope: Scope::Keys,
+            tips: &[],
+            subcommands: &[],
+            group: self.0,
+            syntax: "",
+            summary: "",
+        }
+    }
+}
+
+impl Command {
+    pub(super) const fn keys(self, keys: &'static [KeySpec]) -> Self {
+        Self { keys, ..self }
+    }
+
+    pub(super) const fn scope(self, scope: Scope) -> Self {
+        Self { scope, ..self }
+    }
+
+    pub(super) const fn acl(self, categories: Categories) -> Self {
+        Self { categories, ..self }
+    }
+
+    pub(super) const fn tips(self, tips: &'static [&'static str]) -> Self {
+        Self { tips, ..self }
+    }
+
+    pub(super) const fn subcommands(self, subcommands: &'static [Command]) -> Self {
+        Self { subcommands, ..self }
+    }
+
+    pub(super) const fn doc(self, syntax: &'static str, summary: &'static str) -> Self {
+        Self { syntax, summary, ..self }
+    }
+
+    /// The name without that of its container.
+    pub fn own_name(&self) -> &'static str {
+        self.name.rsplit('|').next().unwrap_or(self.name)
+    }
+
+    pub fn subcommand(&self, name: &[u8]) -> Option<&'static Command> {
+        self.subcommands.iter().find(|each| name.eq_ignore_ascii_case(each.own_name().as_bytes()))
+    }
+
+    pub fn takes(&self, arguments: usize) -> bool {
+        let arity = self.arity.unsigned_abs();
+        arguments == arity || (self.arity < 0 && arguments > arity)
+    }
+
+    pub fn categories(&self) -> Categories {
+        let implied = [
+            (Flags::WRITE, Categories::WRITE),
+            (Flags::READONLY, Categories::READ),
+            (Flags::ADMIN, Categories::ADMIN.and(Categories::DANGEROUS)),
+            (Flags::BLOCKING, Categories::BLOCKING),
+        ];
+        let speed = if self.flags.has(Flags::FAST) { Categories::FAST } else { Categories::SLOW };
+        let implied = implied.into_iter().filter(|(flag, _)| self.flags.has(*flag));
+        implied.fold(self.categories.and(speed), |all, (_, more)| all.and(more))
+    }
+}
+
+impl KeySpec {
+    /// The keys among `arguments`, which satisfy the command's arity.
+    #[inline]
+    pub fn find<'a>(&self, arguments: &[&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {
+        let step = self.step.unwrap_or(usize::MAX);
+        let mut index = self.first;
+        std::iter::from_fn(move || {
+            let key = *arguments.get(index)?;
+            index = index.saturating_add(step);
+            Some(key)
+        })
+    }
+}

@@ -1,0 +1,155 @@
+//! One client's connection: its unparsed input, its session and its unsent replies.
+//!
+//! The boundary's bytes enter only by [`Connection::receive`] and leave only by [`Output::flush`].
+//! Everything between those two sees plain RESP.
+
+mod gate;
+mod output;
+mod session;
+mod table;
+
+use sealkv_actors::{ConnectionId, TICK_MILLIS};
+use sealkv_resp::RequestParser;
+
+pub(crate) use output::{Output, ReplySink};
+pub(crate) use session::{Label, Replies, Session, Wait};
+pub(crate) use table::Connections;
+
+use crate::budget::{Exhausted, Lease};
+use crate::buffer::Buffer;
+use crate::clock::Now;
+use crate::command::Failure;
+
+/// With this many bytes waiting to be run or sent, a connection is read no further.
+const PAUSE_BACKLOG: usize = 1024 * 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Open,
+    /// No more input is taken. Complete requests still run.
+    Draining,
+    /// Nothing more runs. It closes once its replies are written.
+    Closing,
+    /// It closes at once.
+    Aborted,
+}
+
+pub(crate) struct Connection {
+    pub id: ConnectionId,
+    pub input: Buffer,
+    /// Its state concerns the first request in `input`.
+    pub parser: RequestParser,
+    /// Whether `input` is known to hold no complete request.
+    pub starved: bool,
+    pub session: Session,
+    pub output: Output,
+    pub phase: Phase,
+    pub paused: bool,
+    /// The uptime at which the client last sent something.
+    received_at: u64,
+    /// Whether it is in each of the two queues of [`Connections`].
+    in_ready: bool,
+    in_changed: bool,
+    _footprint: Lease,
+}
+
+impl Connection {
+    pub fn receive(&mut self, bytes: &[u8], now: Now) -> Result<(), Exhausted> {
+        if self.phase == Phase::Open {
+            self.input.reserve_towards(bytes.len(), self.parser.declared_len())?;
+            self.input.push(bytes)?;
+            self.starved = self.input.len() < self.parser.declared_len();
+            self.received_at = now.uptime;
+        }
+        Ok(())
+    }
+
+    pub fn end_input(&mut self, now: Now) {
+        if self.phase == Phase::Open {
+            self.phase = Phase::Draining;
+            self.end_wait_if_due(now);
+        }
+    }
+
+    /// Answers a waiting command whose time is up. A client whose input has ended may be gone, so
+    /// it is not kept waiting.
+    pub fn end_wait_if_due(&mut self, now: Now) -> bool {
+        let due = |wait: &mut Wait| now.uptime >= wait.deadline || self.phase != Phase::Open;
+        let Some(wait) = self.session.wait.take_if(due) else { return false };
+        if self.session.end_request() {
+            let mut reply = self.output.reply(0, self.session.protocol);
+            (wait.answer)(&mut reply);
+            if reply.sink.check().is_err() {
+                self.abort();
+            }
+        }
+        true
+    }
+
+    /// Runs nothing more, and closes after the replies so far.
+    pub fn finish(&mut self) {
+        if self.phase != Phase::Aborted {
+            self.phase = Phase::Closing;
+        }
+        self.input.release();
+        self.session.wait = None;
+    }
+
+    /// Like [`Connection::finish`], with one last error.
+    pub fn finish_with(&mut self, failure: &Failure) {
+        self.finish();
+        if self.output.push_error(failure).is_err() {
+            self.abort();
+        }
+    }
+
+    /// Drops all that the connection holds. No error can be sent: it might land inside a reply.
+    pub fn abort(&mut self) {
+        self.phase = Phase::Aborted;
+        self.finish();
+        self.output.discard();
+    }
+
+    /// Whether a request may be waiting, and nothing keeps it from running.
+    pub fn is_runnable(&self) -> bool {
+        matches!(self.phase, Phase::Open | Phase::Draining)
+            && !self.starved
+            && self.session.wait.is_none()
+            && !self.output.is_saturated()
+    }
+
+    pub fn is_over(&self) -> bool {
+        match self.phase {
+            Phase::Open => false,
+            Phase::Draining => self.starved && self.output.is_delivered(),
+            Phase::Closing => self.output.is_delivered(),
+            Phase::Aborted => true,
+        }
+    }
+
+    /// Input pauses only while the backlog is shrinking or waits for the server. A client that does
+    /// not read may be writing a whole pipeline first, and to pause it would be a deadlock; its
+    /// backlog grows until the budget objects.
+    pub fn wants_pause(&self, now: Now) -> bool {
+        let backlog = self.output.queued() + if self.starved { 0 } else { self.input.len() };
+        let reading = now.uptime < self.output.written_at() + TICK_MILLIS;
+        self.phase == Phase::Open
+            && backlog >= PAUSE_BACKLOG
+            && (reading || self.is_runnable() || self.output.is_held())
+    }
+
+    /// The milliseconds for which the client has neither sent nor read.
+    pub fn quiet_for(&self, now: Now) -> u64 {
+        now.uptime.saturating_sub(self.received_at.max(self.output.written_at()))
+    }
+
+    pub fn largest_lease(&self) -> usize {
+        self.input.capacity().max(self.output.largest_lease())
+    }
+
+    /// Gives back the capacity that holds nothing.
+    pub fn trim(&mut self) {
+        self.input.trim();
+        self.output.trim();
+    }
+}

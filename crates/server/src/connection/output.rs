@@ -1,0 +1,194 @@
+//! A connection's replies, from the handler that writes them until the socket has taken them.
+
+use std::sync::Arc;
+
+use sealkv_actors::{MAX_PAYLOAD, SEND_WINDOW};
+use sealkv_resp::{Protocol, Sink, Writer};
+
+use super::gate::Gate;
+use crate::Position;
+use crate::budget::{Budget, Exhausted, Lease};
+use crate::buffer::Buffer;
+use crate::clock::Now;
+use crate::command::Failure;
+
+/// No further request runs while this much is queued, beyond the credit.
+const HIGH_WATER: usize = 64 * 1024;
+
+/// The unwritten bytes that a connection's footprint pays for. With them a queue can always drain,
+/// however full the budget is.
+pub(super) const PREPAID_WINDOW: usize = 256;
+
+pub(crate) struct Output {
+    queue: Buffer,
+    /// The size of the requests behind the queued replies. To run a request whose reply is shorter
+    /// frees memory, so the queue may grow by as much.
+    credit: usize,
+    gate: Gate,
+    /// How many bytes went to the host so far.
+    sent: u64,
+    /// How many of those it has not reported written.
+    unwritten: usize,
+    window: Lease,
+    written_at: u64,
+}
+
+impl Output {
+    pub fn new(budget: &Arc<Budget>) -> Self {
+        Self {
+            queue: Buffer::new(budget),
+            credit: 0,
+            gate: Gate::default(),
+            sent: 0,
+            unwritten: 0,
+            window: Lease::revocable(budget),
+            written_at: 0,
+        }
+    }
+
+    /// Starts the reply to a request of `request_len` bytes.
+    #[inline]
+    pub fn reply(&mut self, request_len: usize, protocol: Protocol) -> Writer<ReplySink<'_>> {
+        self.credit += request_len;
+        let start = self.queue.len();
+        Writer { sink: ReplySink { queue: &mut self.queue, start, refused: None }, protocol }
+    }
+
+    /// Queues an error that answers no request.
+    pub fn push_error(&mut self, failure: &Failure) -> Result<(), Exhausted> {
+        let mut reply = self.reply(0, Protocol::Resp2);
+        reply.error(failure.text());
+        reply.sink.check()
+    }
+
+    /// The offset in the stream at which the next reply starts.
+    pub fn end(&self) -> u64 {
+        self.sent + self.queue.len() as u64
+    }
+
+    /// Keeps the replies from offset `from` on until `until` is released.
+    pub fn hold(&mut self, from: u64, until: Position) {
+        if from < self.end() {
+            self.gate.hold(from, until);
+        }
+    }
+
+    /// Sends what the gate and the window let through.
+    pub fn flush(&mut self, released: Position, mut send: impl FnMut(&[u8])) {
+        let open = usize::try_from(self.gate.release(released) - self.sent).unwrap_or(usize::MAX);
+        let wanted = self.unwritten + self.queue.len().min(open).min(SEND_WINDOW - self.unwritten);
+        if wanted > self.paid_window() {
+            // If this is refused, less is sent at a time.
+            let _ = self.window.resize(wanted.next_power_of_two());
+        }
+        let len = wanted.min(self.paid_window()) - self.unwritten;
+        self.queue.as_slice()[..len].chunks(MAX_PAYLOAD).for_each(&mut send);
+        self.queue.consume(len);
+        self.queue.trim_if_large();
+        self.sent += len as u64;
+        self.unwritten += len;
+        self.credit = self.credit.min(self.queue.len());
+    }
+
+    /// Takes the host's report. False if it claims more than it was sent.
+    pub fn written(&mut self, bytes: usize, now: Now) -> bool {
+        let Some(unwritten) = self.unwritten.checked_sub(bytes) else { return false };
+        self.unwritten = unwritten;
+        self.written_at = now.uptime;
+        true
+    }
+
+    pub fn discard(&mut self) {
+        self.queue.release();
+        self.gate = Gate::default();
+        self.unwritten = 0;
+        self.window.shrink_to(0);
+    }
+
+    pub fn trim(&mut self) {
+        self.queue.trim();
+        self.window.shrink_to(self.unwritten.saturating_sub(PREPAID_WINDOW));
+    }
+
+    pub fn queued(&self) -> usize {
+        self.queue.len()
+    }
+
+    pub fn written_at(&self) -> u64 {
+        self.written_at
+    }
+
+    pub fn largest_lease(&self) -> usize {
+        self.queue.capacity().max(self.window.bytes())
+    }
+
+    pub fn is_saturated(&self) -> bool {
+        self.queue.len() >= HIGH_WATER + self.credit
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.gate.is_closed()
+    }
+
+    pub fn is_delivered(&self) -> bool {
+        self.queue.is_empty() && self.unwritten == 0
+    }
+
+    fn paid_window(&self) -> usize {
+        PREPAID_WINDOW + self.window.bytes()
+    }
+}
+
+/// One reply at the end of a queue. Once the budget refuses a piece, the reply is void:
+/// [`ReplySink::check`] takes it back and says so.
+pub(crate) struct ReplySink<'a> {
+    queue: &'a mut Buffer,
+    start: usize,
+    refused: Option<Exhausted>,
+}
+
+impl ReplySink<'_> {
+    #[inline]
+    pub fn reserve(&mut self, more: usize) -> Result<(), Exhausted> {
+        self.queue.reserve(more)
+    }
+
+    #[inline]
+    pub fn check(&mut self) -> Result<(), Exhausted> {
+        let Some(refused) = self.refused else { return Ok(()) };
+        self.take_back();
+        Err(refused)
+    }
+
+    pub fn take_back(&mut self) {
+        self.queue.truncate(self.start);
+        self.refused = None;
+    }
+
+    /// The length of this reply so far.
+    pub fn len(&self) -> usize {
+        self.queue.len() - self.start
+    }
+
+    /// Moves what was written after the first `len` bytes in front of them: a header whose count
+    /// was not known before its elements.
+    pub fn move_to_front(&mut self, len: usize) {
+        self.queue.as_mut_slice()[self.start..].rotate_left(len);
+    }
+
+    /// The length of the earlier replies in the queue, and the queue's capacity.
+    pub fn queue_usage(&self) -> (usize, usize) {
+        (self.start, self.queue.capacity())
+    }
+}
+
+impl Sink for ReplySink<'_> {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        if self.refused.is_none()
+            && let Err(refused) = self.queue.push(bytes)
+        {
+            self.refused = Some(refused);
+        }
+    }
+}

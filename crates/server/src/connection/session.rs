@@ -1,0 +1,88 @@
+//! What a client has chosen for its connection, and what commands may know about it.
+
+use std::net::SocketAddr;
+
+use sealkv_resp::{Protocol, Writer};
+use sealkv_store_core::Keyspace;
+
+use super::ReplySink;
+use crate::budget::Lease;
+
+/// What `CLIENT REPLY` has set.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Replies {
+    On,
+    Off,
+    /// Off for the running request and the next.
+    SkipNext,
+    /// Off for one request.
+    Skip,
+}
+
+/// A name that a client gave: printable ASCII without spaces.
+pub(crate) struct Label {
+    pub text: Box<str>,
+    pub _lease: Lease,
+}
+
+/// A command that waits. No later request of its connection runs meanwhile.
+#[derive(Clone, Copy)]
+pub(crate) struct Wait {
+    /// The uptime at which it gives up.
+    pub deadline: u64,
+    /// Writes the reply that it then gives.
+    pub answer: fn(&mut Writer<ReplySink<'_>>),
+}
+
+pub(crate) struct Session {
+    pub client_id: u64,
+    pub peer: SocketAddr,
+    pub local: SocketAddr,
+    /// The uptime at which it connected.
+    pub opened_at: u64,
+    pub protocol: Protocol,
+    pub keyspace: Keyspace,
+    pub replies: Replies,
+    /// Whether its reads leave the keys' recency alone.
+    pub no_touch: bool,
+    pub follows_redirects: bool,
+    pub name: Option<Label>,
+    pub library_name: Option<Label>,
+    pub library_version: Option<Label>,
+    pub wait: Option<Wait>,
+    /// Whether no further request may run.
+    pub ended: bool,
+}
+
+impl Session {
+    pub fn new(client_id: u64, peer: SocketAddr, local: SocketAddr, opened_at: u64) -> Self {
+        Self {
+            client_id,
+            peer,
+            local,
+            opened_at,
+            protocol: Protocol::Resp2,
+            keyspace: Keyspace(0),
+            replies: Replies::On,
+            no_touch: false,
+            follows_redirects: false,
+            name: None,
+            library_name: None,
+            library_version: None,
+            wait: None,
+            ended: false,
+        }
+    }
+
+    /// Ends a request, and says whether the client wants its reply.
+    #[inline]
+    pub fn end_request(&mut self) -> bool {
+        let wanted = self.replies == Replies::On;
+        self.replies = match self.replies {
+            Replies::SkipNext => Replies::Skip,
+            Replies::Skip => Replies::On,
+            lasting => lasting,
+        };
+        wanted
+    }
+}

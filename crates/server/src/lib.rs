@@ -1,0 +1,51 @@
+//! The trusted server. It speaks the Redis protocol and has no I/O, clock or environment: bytes and
+//! time arrive as the messages of [`sealkv_actors`], and replies leave the same way.
+//!
+//! A request travels from `connection` (its buffers) through `worker` (batching and scheduling) and
+//! `command` (the table and the handlers) to the engine, and back. All memory that clients can make
+//! the server hold is drawn from one `budget`.
+//!
+//! ```
+//! use sealkv_actors::{Actor, ConnectionId, ToHost, ToTrusted};
+//! use sealkv_server::{Server, Settings};
+//! use sealkv_store_core::{Config, Engine, Seed, arena::HeapSource};
+//!
+//! # let (random_seed, random_id) = ([7; 32], [7; 20]);
+//! let engine = Engine::new(&Config::default(), &Seed::new(random_seed), &mut HeapSource)?;
+//! let mut worker = Server::new(engine, Settings::default(), random_id)?.worker();
+//!
+//! let (connection, address) = (ConnectionId(0), "127.0.0.1:6379".parse()?);
+//! worker.deliver(ToTrusted::Tick { unix_micros: 1_800_000_000_000_000, elapsed_micros: 0 });
+//! worker.deliver(ToTrusted::Opened { connection, peer: address, local: address });
+//! worker.deliver(ToTrusted::Received { connection, bytes: b"SET k v\r\nGET k\r\n" });
+//!
+//! let mut replies = Vec::new();
+//! let _ = worker.run(&mut |message| {
+//!     if let ToHost::Send { bytes, .. } = message {
+//!         replies.extend_from_slice(bytes);
+//!     }
+//! });
+//! assert_eq!(replies, b"+OK\r\n$1\r\nv\r\n");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod budget;
+mod buffer;
+mod clock;
+mod command;
+mod connection;
+mod counters;
+mod glob;
+mod journal;
+mod long_double;
+mod recycled;
+mod server;
+mod settings;
+mod worker;
+
+pub use journal::{Journal, Position};
+pub use server::Server;
+pub use settings::{HostFacts, Settings, SettingsError};
+pub use worker::Worker;

@@ -1,0 +1,59 @@
+//! What all workers share.
+
+use std::sync::Arc;
+
+use sealkv_store_core::{Engine, Keyspace, NoEffects};
+
+use crate::budget::Budget;
+use crate::clock::Clock;
+use crate::counters::Counters;
+use crate::{Journal, Settings, SettingsError, Worker};
+
+/// How many databases `SELECT` chooses from. Each is one keyspace of the engine.
+pub(crate) const DATABASES: u16 = 16;
+
+/// The version of Redis whose commands are served. Clients choose what to send by it.
+pub(crate) const REDIS_VERSION: &str = "7.2.4";
+
+/// A store with its limits, from which each thread takes a [`Worker`]. Clones share everything.
+#[derive(Clone)]
+pub struct Server(Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub engine: Engine,
+    pub settings: Settings,
+    pub run_id: [u8; 20],
+    pub budget: Arc<Budget>,
+    pub clock: Clock,
+    pub counters: Counters,
+}
+
+impl Server {
+    /// A server for `engine`. `run_id` is random, and tells clients one start from another.
+    ///
+    /// # Errors
+    /// A setting is out of range, or the engine has fewer than 16 keyspaces.
+    pub fn new(
+        engine: Engine,
+        settings: Settings,
+        run_id: [u8; 20],
+    ) -> Result<Self, SettingsError> {
+        settings.check()?;
+        engine.key(Keyspace(DATABASES - 1), b"").map_err(|_| SettingsError::TooFewKeyspaces)?;
+        let budget = Arc::new(Budget::new(settings.buffer_budget));
+        let (clock, counters) = Default::default();
+        Ok(Self(Arc::new(Shared { engine, settings, run_id, budget, clock, counters })))
+    }
+
+    /// A worker for one thread. It records no effects and holds no reply back.
+    #[must_use]
+    pub fn worker(&self) -> Worker {
+        self.worker_with_journal(Box::new(NoEffects))
+    }
+
+    /// A worker that passes every effect to `journal`, and sends replies as it releases them.
+    #[must_use]
+    pub fn worker_with_journal(&self, journal: Box<dyn Journal>) -> Worker {
+        Worker::new(Arc::clone(&self.0), journal)
+    }
+}

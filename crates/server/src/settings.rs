@@ -1,0 +1,84 @@
+//! What a server is started with.
+
+use std::fmt;
+
+const MIB: usize = 1024 * 1024;
+
+/// A server's limits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// The most connections of all workers together. The default is 10,000.
+    pub max_connections: usize,
+    /// The most bytes that all workers together hold for requests and replies. The default is
+    /// 256 MiB, and the least is 4 MiB, or 1 MiB a thread if that is more.
+    pub buffer_budget: usize,
+    /// What the host says about itself.
+    pub host: HostFacts,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { max_connections: 10_000, buffer_budget: 256 * MIB, host: HostFacts::default() }
+    }
+}
+
+impl Settings {
+    pub(crate) fn check(&self) -> Result<(), SettingsError> {
+        let least = self.host.threads.max(4).saturating_mul(MIB);
+        if self.max_connections == 0 {
+            Err(SettingsError::NoConnections)
+        } else if self.buffer_budget < least {
+            Err(SettingsError::BudgetTooSmall { least })
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The host's claims, which `INFO` and `CONFIG GET` show.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostFacts {
+    /// The address that it listens on.
+    pub bind: String,
+    /// The port that it listens on.
+    pub port: u16,
+    /// Its process id.
+    pub process_id: u32,
+    /// How many workers it runs.
+    pub threads: usize,
+}
+
+impl Default for HostFacts {
+    fn default() -> Self {
+        Self { bind: "127.0.0.1".into(), port: 6379, process_id: 0, threads: 1 }
+    }
+}
+
+/// Why a server cannot start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SettingsError {
+    /// [`Settings::max_connections`] is 0.
+    NoConnections,
+    /// [`Settings::buffer_budget`] leaves the workers too little.
+    BudgetTooSmall {
+        /// The least budget that would do, in bytes.
+        least: usize,
+    },
+    /// The engine has fewer keyspaces than the server has databases.
+    TooFewKeyspaces,
+}
+
+impl fmt::Display for SettingsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoConnections => f.write_str("the connection limit is 0; make it at least 1"),
+            Self::BudgetTooSmall { least } => {
+                write!(f, "the buffer budget is too small; make it at least {} MiB", least / MIB)
+            }
+            Self::TooFewKeyspaces => f.write_str("the engine needs 16 keyspaces, one a database"),
+        }
+    }
+}
+
+impl std::error::Error for SettingsError {}

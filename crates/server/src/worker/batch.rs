@@ -1,0 +1,311 @@
+//! The main path: the waiting requests of several connections, run as one batch.
+//!
+//! Requests are parsed and their keys hashed with no lock held. One transaction then takes all
+//! their locks, keys are staged a window at a time so that their cache misses overlap, and the
+//! commands run in order. Planning changes nothing, so a request that is planned and not reached is
+//! simply planned again. Nothing is allocated, unless one request is too large for a batch.
+
+use std::mem;
+use std::ops::Range;
+
+use sealkv_resp::{Arguments, MAX_INLINE_LEN, Parsed, RequestParser};
+use sealkv_store_core::{Key, Locks};
+
+use crate::Journal;
+use crate::budget::Lease;
+use crate::buffer::Buffer;
+use crate::command::{Call, Failure, Plan, STAGE_WINDOW, Workspace};
+use crate::connection::{Connection, Connections, Output, Session};
+use crate::recycled::recycle;
+use crate::server::Shared;
+
+/// The work after which a run ends, in the units of [`Workspace::work`].
+const RUN_WORK: usize = 2048;
+
+/// A batch takes no further connection once it has this many, or this much input.
+const BATCH_CONNECTIONS: usize = 64;
+const BATCH_INPUT: usize = 4096;
+
+const BATCH_REQUESTS: usize = 256;
+const BATCH_ARGUMENTS: usize = 1024;
+const BATCH_INLINE_TEXT: usize = 8 * 1024;
+
+/// The most requests of one connection's turn, and how far into its input those after the first
+/// may reach. Together they bound the work of planning again.
+const TURN_REQUESTS: usize = 64;
+const TURN_INPUT: usize = 64 * 1024;
+
+/// The memory in which a batch is planned. Between batches its lists are empty.
+struct Room {
+    turns: Vec<Turn<'static>>,
+    requests: Vec<Request>,
+    arguments: Vec<&'static [u8]>,
+    /// As many as `arguments`, since every key is an argument.
+    keys: Vec<Key<'static>>,
+    inline_text: Vec<u8>,
+}
+
+/// One connection's part of a batch.
+struct Turn<'b> {
+    input: &'b Buffer,
+    session: &'b mut Session,
+    output: &'b mut Output,
+    requests: Range<usize>,
+    outcome: &'b mut Outcome,
+}
+
+struct Request {
+    plan: Plan,
+    len: usize,
+    arguments: Range<usize>,
+    keys: Range<usize>,
+}
+
+/// What became of a connection in a batch.
+#[derive(Clone, Copy, Default)]
+struct Outcome {
+    had_turn: bool,
+    /// How much input its finished requests took.
+    consumed: usize,
+    /// Where its last complete request ends, if planning got that far.
+    complete_until: Option<usize>,
+    /// The length and argument count of a first request that no batch has room for.
+    oversized: Option<(usize, usize)>,
+    /// Where its replies start in its stream.
+    replies_from: u64,
+}
+
+type Member = (Box<Connection>, Outcome);
+
+pub(super) struct Batcher {
+    members: Vec<Member>,
+    room: Room,
+}
+
+impl Batcher {
+    pub const FOOTPRINT: usize = BATCH_CONNECTIONS * size_of::<Member>()
+        + Room::footprint(BATCH_CONNECTIONS, BATCH_REQUESTS, BATCH_ARGUMENTS, BATCH_INLINE_TEXT);
+
+    pub fn new() -> Self {
+        let room = Room::new(BATCH_CONNECTIONS, BATCH_REQUESTS, BATCH_ARGUMENTS, BATCH_INLINE_TEXT);
+        Self { members: Vec::with_capacity(BATCH_CONNECTIONS), room }
+    }
+
+    /// Runs batches until no connection is ready or the work of one run is done.
+    pub fn serve(
+        &mut self,
+        shared: &Shared,
+        connections: &mut Connections,
+        workspace: &mut Workspace,
+        journal: &mut dyn Journal,
+    ) {
+        workspace.work = 0;
+        while workspace.work < RUN_WORK && self.gather(connections) {
+            self.room.run(&mut self.members, shared, workspace, journal);
+            if let Some(size) = self.members[0].1.oversized {
+                run_oversized(&mut self.members[0], size, shared, workspace, journal);
+            }
+            workspace.work += self.members.len();
+
+            let (recorded, now) = (journal.recorded(), shared.clock.now());
+            let served = self.members.iter().take_while(|(_, outcome)| outcome.had_turn).count();
+            for (connection, _) in self.members.drain(served..).rev() {
+                connections.put_back(connection, false);
+            }
+            for (mut connection, outcome) in self.members.drain(..) {
+                connection.output.hold(outcome.replies_from, recorded);
+                connection.input.consume(outcome.consumed);
+                connection.input.trim_if_large();
+                connection.starved =
+                    outcome.complete_until == Some(outcome.consumed) || connection.input.is_empty();
+                connection.end_wait_if_due(now);
+                if connection.session.ended {
+                    connection.finish();
+                }
+                connections.put_back(connection, true);
+            }
+        }
+    }
+
+    fn gather(&mut self, connections: &mut Connections) -> bool {
+        let mut input = 0;
+        while self.members.len() < BATCH_CONNECTIONS
+            && input < BATCH_INPUT
+            && let Some(connection) = connections.take_ready()
+        {
+            input += connection.input.len();
+            let outcome = Outcome { replies_from: connection.output.end(), ..Outcome::default() };
+            self.members.push((connection, outcome));
+        }
+        !self.members.is_empty()
+    }
+}
+
+/// Runs one request in a room of its own size, or refuses it if the budget has none.
+fn run_oversized(
+    member: &mut Member,
+    (len, arguments): (usize, usize),
+    shared: &Shared,
+    workspace: &mut Workspace,
+    journal: &mut dyn Journal,
+) {
+    let text = len.min(MAX_INLINE_LEN);
+    if let Ok(_lease) = Lease::fixed(&shared.budget, Room::footprint(1, 1, arguments, text)) {
+        let member = std::slice::from_mut(member);
+        return Room::new(1, 1, arguments, text).run(member, shared, workspace, journal);
+    }
+    let (connection, outcome) = member;
+    workspace.work += arguments;
+    workspace.tally.errors += 1;
+    (outcome.had_turn, outcome.consumed) = (true, len);
+    if connection.session.end_request() {
+        let refusal = connection.output.push_error(&Failure::NO_BUDGET);
+        connection.session.ended = refusal.is_err();
+    }
+}
+
+impl Room {
+    const fn footprint(turns: usize, requests: usize, arguments: usize, text: usize) -> usize {
+        turns * size_of::<Turn<'_>>()
+            + requests * size_of::<Request>()
+            + arguments * (size_of::<&[u8]>() + size_of::<Key<'_>>())
+            + text
+    }
+
+    fn new(turns: usize, requests: usize, arguments: usize, text: usize) -> Self {
+        Self {
+            turns: Vec::with_capacity(turns),
+            requests: Vec::with_capacity(requests),
+            arguments: Vec::with_capacity(arguments),
+            keys: Vec::with_capacity(arguments),
+            inline_text: vec![0; text],
+        }
+    }
+
+    /// Plans and runs one batch. The first member always has its turn, or is found oversized.
+    fn run(
+        &mut self,
+        members: &mut [Member],
+        shared: &Shared,
+        workspace: &mut Workspace,
+        journal: &mut dyn Journal,
+    ) {
+        let arguments = recycle(mem::take(&mut self.arguments));
+        let mut batch = Batch {
+            shared,
+            turns: recycle(mem::take(&mut self.turns)),
+            requests: &mut self.requests,
+            arguments: Arguments::new(arguments, &mut self.inline_text),
+            keys: recycle(mem::take(&mut self.keys)),
+            locks: Locks::NONE,
+        };
+        for (connection, outcome) in members {
+            if !batch.plan_turn(connection, outcome) {
+                break;
+            }
+        }
+        batch.execute(workspace, journal);
+
+        self.turns = recycle(batch.turns);
+        self.keys = recycle(batch.keys);
+        self.arguments = recycle(batch.arguments.into_list());
+        self.requests.clear();
+    }
+}
+
+struct Batch<'b> {
+    shared: &'b Shared,
+    turns: Vec<Turn<'b>>,
+    requests: &'b mut Vec<Request>,
+    arguments: Arguments<'b>,
+    keys: Vec<Key<'b>>,
+    locks: Locks,
+}
+
+impl<'b> Batch<'b> {
+    /// Adds a connection's waiting requests. Returns whether the batch has room for more.
+    fn plan_turn(&mut self, connection: &'b mut Connection, outcome: &'b mut Outcome) -> bool {
+        let Connection { input, parser, session, output, .. } = connection;
+        let (input, first) = (&*input, self.requests.len());
+        let limit = self.requests.capacity().min(first + TURN_REQUESTS);
+        let whole = input.as_slice();
+        let reach = &whole[..whole.len().min(TURN_INPUT)];
+        let (mut at, mut has_room) = (0, true);
+
+        while self.requests.len() < limit {
+            let first_argument = self.arguments.as_slice().len();
+            let (visible, parser) = match at {
+                0 => (whole, &mut *parser),
+                _ => (reach, &mut RequestParser::default()),
+            };
+            let parsed = parser.parse(visible.get(at..).unwrap_or_default(), &mut self.arguments);
+            let arguments = first_argument..self.arguments.as_slice().len();
+            let first_key = self.keys.len();
+            let (plan, len) = match parsed {
+                Ok(Parsed::Request { len }) => {
+                    let words = &self.arguments.as_slice()[arguments.clone()];
+                    let (engine, keyspace) = (&self.shared.engine, session.keyspace);
+                    (Plan::new(words, engine, keyspace, &mut self.keys, &mut self.locks), len)
+                }
+                Ok(Parsed::Incomplete) => {
+                    outcome.complete_until = (visible.len() == whole.len()).then_some(at);
+                    break;
+                }
+                Ok(Parsed::NeedsRoom { len, arguments }) if at == 0 => {
+                    outcome.oversized = self.turns.is_empty().then_some((len, arguments));
+                    return false;
+                }
+                Ok(Parsed::NeedsRoom { .. }) => {
+                    has_room = false;
+                    break;
+                }
+                Err(error) => (Plan::Malformed(error), 0),
+            };
+            self.requests.push(Request { plan, len, arguments, keys: first_key..self.keys.len() });
+            at += len;
+            if plan.ends_turn() {
+                break;
+            }
+        }
+        let requests = first..self.requests.len();
+        self.turns.push(Turn { input, session, output, requests, outcome });
+        has_room && self.requests.len() < self.requests.capacity()
+    }
+
+    fn execute(&mut self, workspace: &mut Workspace, journal: &mut dyn Journal) {
+        let (shared, keys) = (self.shared, &mut self.keys[..]);
+        let now = shared.clock.now();
+        let mut store = shared.engine.lock(self.locks, now.unix_millis(), journal);
+        let mut staged = 0;
+        for turn in &mut self.turns {
+            turn.outcome.had_turn = true;
+            for request in &self.requests[turn.requests.clone()] {
+                // A command with more keys than a window stages them itself.
+                if request.keys.end > staged && (1..=STAGE_WINDOW).contains(&request.keys.len()) {
+                    staged = keys.len().min(request.keys.start + STAGE_WINDOW);
+                    store.stage(&mut keys[request.keys.start..staged]);
+                }
+                let mut call = Call {
+                    arguments: &self.arguments.as_slice()[request.arguments.clone()],
+                    keys: &keys[request.keys.clone()],
+                    store: &mut store,
+                    reply: turn.output.reply(request.len, turn.session.protocol),
+                    session: turn.session,
+                    input: turn.input,
+                    workspace,
+                    shared,
+                    now,
+                };
+                call.answer(request.plan, request.len);
+                turn.outcome.consumed += request.len;
+                let stopped = turn.session.ended || turn.session.wait.is_some();
+                if stopped || turn.output.is_saturated() || workspace.work >= RUN_WORK {
+                    break;
+                }
+            }
+            if workspace.work >= RUN_WORK {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! One thread's share of the server: takes the host's messages, and decides what runs when.
+//!
+//! Connections take turns. A run ends after a bounded amount of work, though never inside a command.
+
+mod batch;
+mod relief;
+
+use std::sync::Arc;
+
+use sealkv_actors::{Actor, ConnectionId, MAX_PAYLOAD, Progress, TICK_MILLIS, ToHost, ToTrusted};
+use sealkv_resp::{Protocol, Writer};
+
+use crate::Journal;
+use crate::budget::Lease;
+use crate::clock::Now;
+use crate::command::{Failure, Workspace};
+use crate::connection::{Connection, Connections};
+use crate::server::Shared;
+use batch::Batcher;
+
+/// How often time-outs and background expiry are looked at. Ticks come far more often under load.
+const SWEEP_MILLIS: u64 = TICK_MILLIS / 2;
+
+/// A connection that is quiet for this long gives back its spare capacity.
+const IDLE_MILLIS: u64 = 1000;
+
+/// How long clients have to take their replies after [`ToTrusted::Stop`].
+const STOP_GRACE_MILLIS: u64 = 2000;
+
+/// The most connections that can be turned away between two runs.
+const MAX_REJECTED: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Serving,
+    Stopping { deadline: u64 },
+    Stopped,
+}
+
+/// The trusted side of one thread. The host drives it as an [`Actor`].
+pub struct Worker {
+    shared: Arc<Shared>,
+    journal: Box<dyn Journal>,
+    connections: Connections,
+    batcher: Batcher,
+    workspace: Workspace,
+    /// Connections that were turned away, with what to tell them.
+    rejected: Vec<(ConnectionId, Failure)>,
+    now: Now,
+    next_sweep: u64,
+    maintenance_due: bool,
+    refusals_seen: usize,
+    state: State,
+    _footprint: Lease,
+}
+
+impl Worker {
+    pub(crate) fn new(shared: Arc<Shared>, journal: Box<dyn Journal>) -> Self {
+        let rejected = Vec::with_capacity(MAX_REJECTED);
+        let footprint = Batcher::FOOTPRINT
+            + Workspace::FOOTPRINT
+            + MAX_REJECTED * size_of::<(ConnectionId, Failure)>();
+        Self {
+            journal,
+            connections: Connections::new(Arc::clone(&shared)),
+            batcher: Batcher::new(),
+            workspace: Workspace::new(&shared.budget),
+            rejected,
+            now: shared.clock.now(),
+            next_sweep: 0,
+            maintenance_due: false,
+            refusals_seen: 0,
+            state: State::Serving,
+            _footprint: Lease::for_worker(&shared.budget, footprint),
+            shared,
+        }
+    }
+
+    fn receive(&mut self, id: ConnectionId, bytes: &[u8]) {
+        self.workspace.tally.bytes_in += bytes.len() as u64;
+        let (now, mut trimmed) = (self.now, false);
+        while let Some(Err(refused)) = self.connections.update(id, |open| open.receive(bytes, now))
+        {
+            if !std::mem::replace(&mut trimmed, true) {
+                self.trim_all();
+            } else if !self.displace(refused, Some(id)) {
+                self.shared.counters.connections_evicted.add(1);
+                self.connections.update(id, |open| open.finish_with(&Failure::EVICTED));
+            }
+        }
+    }
+
+    fn reject(&mut self, id: ConnectionId, failure: Failure) {
+        self.shared.counters.connections_rejected.add(1);
+        if self.rejected.len() < MAX_REJECTED {
+            self.rejected.push((id, failure));
+        }
+    }
+
+    fn sweep(&mut self) {
+        let now = self.now;
+        self.next_sweep = now.uptime + SWEEP_MILLIS;
+        self.maintenance_due = true;
+        let overdue = matches!(self.state, State::Stopping { deadline } if now.uptime >= deadline);
+        self.connections.update_all(|connection| {
+            if overdue {
+                connection.abort();
+            } else if connection.quiet_for(now) >= IDLE_MILLIS {
+                connection.trim();
+            }
+            connection.end_wait_if_due(now) || connection.paused || overdue
+        });
+        self.workspace.trim();
+        self.answer_refusals();
+    }
+}
+
+impl Actor for Worker {
+    fn deliver(&mut self, message: ToTrusted<'_>) {
+        let now = self.now;
+        match message {
+            _ if self.state == State::Stopped => {}
+            ToTrusted::Tick { unix_micros, elapsed_micros } => {
+                self.shared.clock.tick(unix_micros, elapsed_micros);
+                self.now = self.shared.clock.now();
+            }
+            // The new client must not inherit the session of the old one.
+            ToTrusted::Opened { connection, .. } if self.connections.get(connection).is_some() => {
+                self.connections.update(connection, Connection::abort);
+            }
+            ToTrusted::Opened { connection, .. } if self.state != State::Serving => {
+                self.reject(connection, Failure::new("ERR the server is stopping"));
+            }
+            ToTrusted::Opened { connection, peer, local } => {
+                if let Err(failure) = self.connections.open(connection, peer, local, now) {
+                    self.reject(connection, failure);
+                }
+            }
+            ToTrusted::Received { connection, bytes } if bytes.len() <= MAX_PAYLOAD => {
+                self.receive(connection, bytes);
+            }
+            ToTrusted::Received { connection, .. } | ToTrusted::Broken(connection) => {
+                self.connections.update(connection, Connection::abort);
+            }
+            ToTrusted::Written { connection, bytes } => {
+                self.connections.update(connection, |open| {
+                    if open.output.written(bytes, now) {
+                        self.workspace.tally.bytes_out += bytes as u64;
+                    } else {
+                        open.abort();
+                    }
+                });
+            }
+            ToTrusted::InputEnded(connection) => {
+                self.connections.update(connection, |open| open.end_input(now));
+            }
+            ToTrusted::Stop if self.state == State::Serving => {
+                self.state = State::Stopping { deadline: now.uptime + STOP_GRACE_MILLIS };
+                self.connections.update_all(|connection| {
+                    connection.end_input(now);
+                    true
+                });
+            }
+            ToTrusted::Stop => {}
+        }
+    }
+
+    fn run(&mut self, send: &mut dyn FnMut(ToHost<'_>)) -> Progress {
+        if self.state == State::Stopped {
+            return Progress::Idle;
+        }
+        for (connection, failure) in self.rejected.drain(..) {
+            let mut reply = Writer { sink: Vec::new(), protocol: Protocol::Resp2 };
+            reply.error(failure.text());
+            send(ToHost::Send { connection, bytes: &reply.sink });
+            send(ToHost::Close(connection));
+        }
+        if self.now.uptime >= self.next_sweep {
+            self.sweep();
+        }
+        self.relieve();
+
+        let Self { shared, journal, connections, batcher, workspace, .. } = self;
+        batcher.serve(shared, connections, workspace, journal.as_mut());
+        connections.settle(journal.released(), self.now, send);
+        workspace.tally.publish(&shared.counters);
+        if self.maintenance_due {
+            let now = shared.clock.now().unix_millis();
+            self.maintenance_due = shared.engine.maintain(now, journal.as_mut());
+        }
+
+        if self.state != State::Serving && connections.is_empty() {
+            self.state = State::Stopped;
+            send(ToHost::Stopped);
+        } else if connections.has_ready() || self.maintenance_due {
+            return Progress::Busy;
+        }
+        Progress::Idle
+    }
+}
