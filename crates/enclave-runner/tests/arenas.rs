@@ -123,6 +123,22 @@ fn the_file_is_the_live_arena() {
 }
 
 #[test]
+fn a_guarded_file_that_is_cut_short_reads_as_zeros_and_stays_live() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("arena");
+    let mut source = FileSource::create(&path).unwrap();
+    source.survive_truncation().unwrap();
+    let mut arena = source.create().unwrap();
+    arena.grow(STEP).unwrap();
+    for _ in 0..3 {
+        arena.write(at(64), &[*b"original"]);
+        assert!(fs::read(&path).unwrap().windows(8).any(|w| w == b"original"));
+        fs::write(&path, "").unwrap();
+        assert_eq!(word(&mut *arena, 64), Ok([0; 8]));
+    }
+}
+
+#[test]
 fn the_file_is_private_compact_and_without_holes_even_after_a_discard() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("arena");

@@ -9,11 +9,12 @@ use std::fs::{File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use sealkv_store_core::arena::{Arena, ArenaOffset, ArenaSource, HostRefused, OutOfBounds, Word};
 
-use super::mapping::{Mapping, allocate, page_size, round_up};
+use super::mapping::{Mapping, allocate, on_bus_error, page_size, round_up};
 
 const MAGIC: &[u8; 16] = b"sealkv arena\n\0\0\0";
 const VERSION: u32 = 1;
@@ -22,8 +23,9 @@ const OWNER_ONLY: u32 = 0o600;
 /// Maps the arenas of all shards from one file.
 ///
 /// Another process that reads or changes the file sees and changes the live arenas. One that cuts
-/// it short ends this process with `SIGBUS`, as with any mapped file. The file stays locked until
-/// the source and all of its arenas are dropped.
+/// it short ends this process with `SIGBUS`, as with any mapped file, unless
+/// [`FileSource::survive_truncation`] was called. The file stays locked until the source and all of
+/// its arenas are dropped.
 #[derive(Debug)]
 pub struct FileSource {
     file: Arc<ArenaFile>,
@@ -55,8 +57,40 @@ impl FileSource {
         header.resize(page_size(), 0);
         file.set_len(0)?;
         file.write_all_at(&header, 0)?;
-        Ok(Self { file: Arc::new(ArenaFile { file, end: Mutex::new(header.len() as u64) }) })
+        let end = AtomicU64::new(header.len() as u64);
+        Ok(Self { file: Arc::new(ArenaFile { file, end, growing: Mutex::new(()) }) })
     }
+
+    /// Makes a file that is cut short read as zeros, which the engine reports as tampering.
+    ///
+    /// This takes over the process's `SIGBUS` handler and keeps the file open for good, so it is
+    /// for programs, not libraries.
+    ///
+    /// # Errors
+    /// It was called before in this process.
+    pub fn survive_truncation(&self) -> io::Result<()> {
+        let taken = |_| io::Error::other("this process already guards an arena file");
+        GUARDED.set(Arc::clone(&self.file)).map_err(taken)?;
+        on_bus_error(restore_length);
+        Ok(())
+    }
+}
+
+static GUARDED: OnceLock<Arc<ArenaFile>> = OnceLock::new();
+
+/// Runs in a signal handler. Returns whether the access that faulted is worth another try.
+fn restore_length() -> bool {
+    // Someone else may have restored the length since the fault. A fault with another cause
+    // repeats at once, and soon uses these tries up.
+    const MAX_FUTILE_TRIES: u32 = 10_000;
+    static FUTILE_TRIES: AtomicU32 = AtomicU32::new(0);
+
+    let Some(ArenaFile { file, end, .. }) = GUARDED.get().map(Arc::as_ref) else { return false };
+    let end = end.load(SeqCst);
+    if file.metadata().is_ok_and(|file| file.len() < end) && file.set_len(end).is_ok() {
+        FUTILE_TRIES.store(0, SeqCst);
+    }
+    FUTILE_TRIES.fetch_add(1, SeqCst) < MAX_FUTILE_TRIES
 }
 
 fn check_reusable(file: &File) -> io::Result<()> {
@@ -87,7 +121,8 @@ impl ArenaSource for FileSource {
 struct ArenaFile {
     file: File,
     /// Where the next extent starts.
-    end: Mutex<u64>,
+    end: AtomicU64,
+    growing: Mutex<()>,
 }
 
 struct Extent {
@@ -105,7 +140,7 @@ impl FileArena {
     fn extend(&mut self, len: u64) -> io::Result<()> {
         let total = round_up(len, page_size())?;
         let len = total - self.mapping.len();
-        let ArenaFile { file, end } = &*self.file;
+        let ArenaFile { file, end, growing } = &*self.file;
 
         if len > self.mapping.room() {
             // The content is in the file, so moving means mapping it again. Doubling keeps that rare.
@@ -116,13 +151,13 @@ impl FileArena {
             self.mapping = larger;
         }
 
-        let mut end = end.lock().unwrap_or_else(PoisonError::into_inner);
-        let offset = *end;
+        let _alone = growing.lock().unwrap_or_else(PoisonError::into_inner);
+        let offset = end.load(SeqCst);
         allocate(file, offset, len)
             .and_then(|()| self.mapping.append_file(file, offset, len))
             // A failed allocation may keep some blocks, and the disk is short of them.
             .inspect_err(|_| drop(file.set_len(offset)))?;
-        *end += len as u64;
+        end.store(offset + len as u64, SeqCst);
         self.extents.push(Extent { offset, len });
         Ok(())
     }

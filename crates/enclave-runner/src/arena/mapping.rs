@@ -10,6 +10,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
 
 use libc::c_int;
 use sealkv_store_core::arena::{ArenaOffset, HostRange, OutOfBounds, Word};
@@ -223,6 +224,26 @@ pub(super) fn allocate(mut file: &File, offset: u64, len: usize) -> io::Result<(
     use io::{Read, Seek};
     file.seek(io::SeekFrom::Start(offset))?;
     io::copy(&mut io::repeat(0).take(len as u64), &mut file).map(drop)
+}
+
+/// Has `repair` run at each `SIGBUS`, after which the access is tried again. Once it returns false,
+/// the signal ends the process as usual. It must neither allocate nor lock.
+pub(super) fn on_bus_error(repair: fn() -> bool) {
+    static REPAIR: OnceLock<fn() -> bool> = OnceLock::new();
+
+    extern "C" fn handler(signal: c_int) {
+        if !REPAIR.get().is_some_and(|repair| repair()) {
+            // SAFETY: a handler may call `signal`, and the default action needs no code of ours.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
+    }
+
+    if REPAIR.set(repair).is_ok() {
+        // SAFETY: the handler has the signature that `signal` expects, and takes no lock.
+        unsafe {
+            libc::signal(libc::SIGBUS, handler as extern "C" fn(c_int) as libc::sighandler_t)
+        };
+    }
 }
 
 fn mapped(address: *mut libc::c_void) -> io::Result<NonNull<u8>> {
