@@ -1,0 +1,153 @@
+//! `sealkv cli`: sends the command in its arguments, the lines of a pipe, or what is typed.
+
+mod connection;
+mod render;
+mod session;
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, IsTerminal, Read};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::ArgAction;
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+use sealkv_resp::split_inline;
+
+use super::{DEFAULT_PORT, ReaderGone, complain, print};
+use render::Style;
+use session::Session;
+
+const EXAMPLES: &str = "\
+Flags go before the command. The exit status is 1 if a reply is an error.
+
+Examples:
+  sealkv cli SET greeting hello EX 60
+  sealkv cli -p 7000 GETRANGE greeting 0 -1
+  sealkv cli -x SET photo < photo.jpg
+  sealkv cli < commands.txt                   One command on each line
+  sealkv cli                                  A prompt, whose history is never saved";
+
+const PROMPT_HELP: &str = "\
+Type a Redis command, such as: SET greeting \"hello world\"
+COMMAND LIST names all that the server has. To leave, type quit or press Ctrl-D.
+";
+
+const OPEN_QUOTE: &str = "a quote is not closed, so the command was not sent";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, disable_help_flag = true)]
+pub struct Arguments {
+    /// The server's host name or address
+    #[arg(long, short, default_value = "127.0.0.1")]
+    host: String,
+
+    /// The server's port
+    #[arg(long, short, default_value_t = DEFAULT_PORT)]
+    port: u16,
+
+    /// The database to select
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 0)]
+    db: u32,
+
+    /// Speak RESP3
+    #[arg(long, short = '3')]
+    resp3: bool,
+
+    /// Print replies without types and quotes, as is done when the output is not a terminal
+    #[arg(long, overrides_with = "no_raw")]
+    raw: bool,
+
+    /// Print types and quotes even when the output is not a terminal
+    #[arg(long)]
+    no_raw: bool,
+
+    /// Read the command's last argument from standard input
+    #[arg(short = 'x', requires = "command")]
+    last_from_stdin: bool,
+
+    /// Print help
+    #[arg(long, action = ArgAction::Help)]
+    help: Option<bool>,
+
+    /// A command and its arguments. Without one, commands are read from standard input
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let Arguments { host, port, db, resp3, raw, no_raw, .. } = arguments;
+    let style = match io::stdout().is_terminal() {
+        true if raw => Style::RawOnTerminal,
+        false if !no_raw => Style::Raw,
+        _ => Style::Typed,
+    };
+    let mut session = Session::open(&host, port, db, resp3, style)?;
+
+    let mut command: Vec<_> =
+        arguments.command.into_iter().map(OsString::into_encoded_bytes).collect();
+    if arguments.last_from_stdin {
+        io::stdin()
+            .read_to_end(command.push_mut(Vec::new()))
+            .context("cannot read standard input")?;
+    }
+    let succeeded = if !command.is_empty() {
+        session.execute(&command)?
+    } else if io::stdin().is_terminal() {
+        converse(&mut session).map(|()| true)?
+    } else {
+        run_script(&mut session)?
+    };
+    Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn is_word(command: &[Vec<u8>], words: &[&str]) -> bool {
+    words.iter().any(|word| command[0].eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// Runs every line of standard input. Returns whether all were free of error.
+fn run_script(session: &mut Session) -> Result<bool> {
+    let mut succeeded = true;
+    for (number, line) in (1_u64..).zip(io::stdin().lock().split(b'\n')) {
+        let line = line.context("cannot read standard input")?;
+        match split_inline(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line)) {
+            Err(_) => {
+                complain(&format!("line {number}: {OPEN_QUOTE}"));
+                succeeded = false;
+            }
+            Ok(command) if command.first().is_none_or(|name| name.starts_with(b"#")) => {}
+            Ok(command) if is_word(&command, &["quit", "exit"]) => break,
+            Ok(command) => {
+                succeeded &= session.execute(&command).with_context(|| format!("line {number}"))?;
+            }
+        }
+    }
+    Ok(succeeded)
+}
+
+/// The prompt. Its history holds keys and values, so it stays in memory.
+fn converse(session: &mut Session) -> Result<()> {
+    let mut editor = DefaultEditor::new().context("cannot use the terminal")?;
+    loop {
+        let text = match editor.readline(&session.prompt()) {
+            Err(ReadlineError::Eof | ReadlineError::Interrupted) => return Ok(()),
+            text => text.context("cannot read from the terminal")?,
+        };
+        // A paste brings several lines at once.
+        for line in text.lines() {
+            editor.add_history_entry(line)?;
+            match split_inline(line.as_bytes()) {
+                Err(_) => complain(OPEN_QUOTE),
+                Ok(command) if command.is_empty() => {}
+                Ok(command) if is_word(&command, &["quit", "exit"]) => return Ok(()),
+                Ok(command) if is_word(&command, &["help", "?"]) => print(PROMPT_HELP.as_bytes())?,
+                Ok(command) if is_word(&command, &["clear"]) => editor.clear_screen()?,
+                Ok(command) => match session.execute(&command) {
+                    Err(error) if error.is::<ReaderGone>() => return Err(error),
+                    Err(error) => complain(&format!("{error:#}")),
+                    Ok(_) => {}
+                },
+            }
+        }
+    }
+}

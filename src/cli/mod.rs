@@ -1,0 +1,126 @@
+//! The command line: its subcommands, and the rule that a failure is one line and a non-zero exit.
+
+mod client;
+mod serve;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
+
+const DEFAULT_PORT: u16 = 6379;
+const USAGE_ERROR: u8 = 2;
+
+const EXAMPLES: &str = "\
+Examples:
+  sealkv serve                     Serve on 127.0.0.1:6379
+  sealkv cli SET greeting hello    Send one command
+  sealkv cli                       Open a prompt
+  sealkv help serve                List the server's flags";
+
+/// A key-value store that speaks the Redis protocol, and keeps its data sealed and verified in
+/// untrusted memory.
+#[derive(Parser)]
+#[command(name = "sealkv", version, propagate_version = true, after_help = EXAMPLES)]
+#[command(args_override_self = true, max_term_width = 100)]
+enum Command {
+    /// Run the server
+    Serve(Box<serve::Arguments>),
+    /// Send commands to a server
+    Cli(client::Arguments),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(sealkv completions bash)")]
+    Completions {
+        /// The shell that will read it
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
+}
+
+pub fn run() -> ExitCode {
+    let outcome = match Command::try_parse() {
+        Ok(Command::Serve(arguments)) => serve::run(*arguments).map(|()| ExitCode::SUCCESS),
+        Ok(Command::Cli(arguments)) => client::run(arguments),
+        Ok(Command::Completions { shell }) => print_completions(shell),
+        Err(error) if is_help(&error) => error.exit(),
+        Err(error) => {
+            complain(&usage_line(&error));
+            return ExitCode::from(USAGE_ERROR);
+        }
+    };
+    outcome.unwrap_or_else(|error| {
+        if !error.is::<ReaderGone>() {
+            complain(&format!("{error:#}"));
+        }
+        ExitCode::FAILURE
+    })
+}
+
+fn print_completions(shell: Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "sealkv", &mut script);
+    print(&script).map(|()| ExitCode::SUCCESS)
+}
+
+fn is_help(error: &clap::Error) -> bool {
+    !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+}
+
+/// clap's message and its best guess, without the usage summary.
+fn usage_line(error: &clap::Error) -> String {
+    let mut text = error.to_string();
+    // What the user typed may hold line ends of its own.
+    for (_, typed) in error.context() {
+        if let ContextValue::String(typed) = typed
+            && typed.contains('\n')
+        {
+            text = text.replace(&format!("'{typed}'"), &format!("'{}'", typed.escape_debug()));
+        }
+    }
+    let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    let cause = cause.lines().map(str::trim).collect::<Vec<_>>().join(" ");
+    let guesses =
+        [ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand, ContextKind::SuggestedValue];
+    match guesses.into_iter().find_map(|kind| error.get(kind)) {
+        Some(guess) => format!("{cause}; did you mean '{guess}'?"),
+        None if error.kind() == ErrorKind::ValueValidation => cause,
+        None => format!("{cause}; see --help"),
+    }
+}
+
+/// Whoever read standard output has closed it, as `head` does. That needs no message.
+#[derive(Debug)]
+struct ReaderGone;
+
+impl std::fmt::Display for ReaderGone {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("standard output is closed")
+    }
+}
+
+/// Writes to standard output. Unlike `print!`, it does not panic.
+fn print(bytes: &[u8]) -> Result<()> {
+    let mut output = io::stdout().lock();
+    output.write_all(bytes).and_then(|()| output.flush()).map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => anyhow::Error::msg(ReaderGone),
+        _ => anyhow::Error::new(error).context("cannot write to standard output"),
+    })
+}
+
+/// Writes one line to standard error, whatever `message` holds.
+fn complain(message: &str) {
+    let mut line = String::from("sealkv: ");
+    for character in message.chars() {
+        if character.is_control() {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    line.push('\n');
+    // There is nowhere left to report a failure.
+    let _ = io::stderr().write_all(line.as_bytes());
+}

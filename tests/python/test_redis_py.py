@@ -1,0 +1,92 @@
+"""redis-py with its default settings. `cargo xtask test` starts the server and runs this."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from datetime import timedelta
+
+import pytest
+import redis
+import redis.asyncio
+
+PORT = int(os.environ["SEALKV_PORT"])
+
+
+@pytest.fixture(params=[{}, {"protocol": 2}, {"protocol": 3}], ids=["default", "resp2", "resp3"])
+def client(request: pytest.FixtureRequest) -> Iterator[redis.Redis]:
+    with redis.Redis(port=PORT, **request.param) as connected:
+        connected.flushall()
+        yield connected
+
+
+def test_strings_keep_any_bytes(client: redis.Redis) -> None:
+    value = bytes(range(256)) * 4000
+    assert client.set(b"\x00\xff", value) is True
+    assert client.get(b"\x00\xff") == value
+    assert client.get("absent") is None
+    assert client.mset({"a": 1, "b": "é"}) is True
+    assert client.mget("a", "absent", "b") == [b"1", None, "é".encode()]
+
+
+def test_set_takes_its_options(client: redis.Redis) -> None:
+    assert client.set("token", "first", nx=True, ex=timedelta(minutes=5)) is True
+    assert client.set("token", "second", nx=True) is None
+    assert client.set("token", "third", xx=True, keepttl=True, get=True) == b"first"
+    assert 0 < client.ttl("token") <= 300
+    assert client.getdel("token") == b"third"
+    assert client.ttl("token") == -2
+
+
+def test_counters_count(client: redis.Redis) -> None:
+    assert client.incr("hits", 5) == 5
+    assert client.decr("hits") == 4
+    assert client.incrbyfloat("hits", 0.5) == 4.5
+
+
+def test_an_error_is_raised_and_the_connection_goes_on(client: redis.Redis) -> None:
+    client.set("text", "words")
+    with pytest.raises(redis.ResponseError, match="not an integer"):
+        client.incr("text")
+    assert client.ping() is True
+
+
+def test_a_pipeline_answers_in_order(client: redis.Redis) -> None:
+    # By default a pipeline is wrapped in MULTI, which this version does not have.
+    pipeline = client.pipeline(transaction=False)
+    for _ in range(5000):
+        pipeline.incr("count")
+    assert pipeline.execute() == list(range(1, 5001))
+
+
+def test_a_scan_finds_every_matching_key(client: redis.Redis) -> None:
+    users = {f"user:{number}".encode() for number in range(1000)}
+    client.mset(dict.fromkeys([*users, b"other"], ""))
+    assert set(client.scan_iter(match="user:*")) == users
+    assert client.dbsize() == 1001
+
+
+def test_a_url_selects_a_database_and_names_the_client(client: redis.Redis) -> None:
+    url = f"redis://127.0.0.1:{PORT}/3?client_name=worker"
+    with redis.from_url(url, decode_responses=True) as third:
+        third.set("place", "three")
+        assert third.get("place") == "three"
+        assert third.client_getname() == "worker"
+    assert client.get("place") is None
+    assert client.info("keyspace")["db3"]["keys"] == 1
+
+
+def test_reports_are_parsed(client: redis.Redis) -> None:
+    assert client.info()["loading"] == 0
+    assert client.info("sealkv")["enclave_mode"] == "native"
+    assert client.config_get("maxmemory") == {"maxmemory": "0"}
+    assert client.client_info()["id"] == client.client_id()
+    assert client.command()["get"]["arity"] == 2
+
+
+def test_asyncio_clients_share_a_counter(client: redis.Redis) -> None:
+    async def count() -> list[int]:
+        async with redis.asyncio.Redis(port=PORT) as concurrent:
+            return await asyncio.gather(*(concurrent.incr("count") for _ in range(50)))
+
+    assert sorted(asyncio.run(count())) == list(range(1, 51))
+    assert client.get("count") == b"50"

@@ -1,0 +1,128 @@
+//! Server processes, which never outlive their test.
+
+use std::io::{BufRead, BufReader, Read};
+use std::net::SocketAddr;
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::Client;
+
+/// How long anything may take before it counts as a hang.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+const READY: &str = "Ready to accept connections";
+
+pub fn sealkv(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sealkv"));
+    command.args(arguments);
+    command
+}
+
+#[track_caller]
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "the condition never held");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+struct Process(Child);
+
+impl Process {
+    fn spawn(command: &mut Command) -> Self {
+        Self(command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap())
+    }
+
+    fn wait(&mut self) -> ExitStatus {
+        wait_until(|| self.0.try_wait().unwrap().is_some());
+        self.0.wait().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+fn read_all(mut pipe: impl Read) -> String {
+    let mut text = String::new();
+    pipe.read_to_string(&mut text).unwrap();
+    text
+}
+
+/// Runs a command that must fail with exactly one line, and returns that line.
+#[track_caller]
+pub fn refusal(command: &mut Command) -> String {
+    let mut process = Process::spawn(command.stderr(Stdio::piped()));
+    let status = process.wait();
+    let line = read_all(process.0.stderr.take().unwrap());
+    assert!(matches!(status.code(), Some(1 | 2)), "{status}: {line}");
+    assert!(line.starts_with("sealkv: ") && line.lines().count() == 1, "{line}");
+    assert_eq!(read_all(process.0.stdout.take().unwrap()), "");
+    line
+}
+
+pub struct Server {
+    process: Process,
+    output: BufReader<ChildStdout>,
+    /// What it printed up to and including its ready line.
+    pub notice: String,
+    pub address: SocketAddr,
+}
+
+impl Server {
+    /// `sealkv serve` on a free port.
+    pub fn start(flags: &[&str]) -> Self {
+        Self::spawn(sealkv(&["serve", "--port", "0"]).args(flags), None)
+    }
+
+    /// Starts any server and waits for its ready line. Without `address`, that line ends in it.
+    pub fn spawn(command: &mut Command, address: Option<SocketAddr>) -> Self {
+        let mut process = Process::spawn(command);
+        let mut output = BufReader::new(process.0.stdout.take().unwrap());
+        let mut notice = String::new();
+        while !notice.contains(READY) {
+            assert!(output.read_line(&mut notice).unwrap() > 0, "it did not start: {notice}");
+        }
+        let last_word = notice.split_whitespace().next_back().unwrap();
+        let address = address.unwrap_or_else(|| last_word.parse().unwrap());
+        Self { process, output, notice, address }
+    }
+
+    pub fn port(&self) -> String {
+        self.address.port().to_string()
+    }
+
+    pub fn client(&self) -> Client {
+        Client::connect(self.address)
+    }
+
+    /// Sends `signal`, and returns the exit status with all that was printed after the ready line.
+    pub fn stop(mut self, signal: Signal) -> (ExitStatus, String) {
+        kill_process(Pid::from_child(&self.process.0), signal).unwrap();
+        (self.process.wait(), read_all(self.output))
+    }
+
+    /// The CPU time of all its threads, in and outside the kernel. Linux only.
+    pub fn cpu_time(&self) -> Duration {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.process.0.id())).unwrap();
+        let times = threads.map(|thread| {
+            let counters = fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap();
+            Duration::from_nanos(counters.split(' ').next().unwrap().parse().unwrap())
+        });
+        times.sum()
+    }
+
+    /// The most bytes that it has had resident. Linux only.
+    pub fn peak_memory(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() * 1024
+    }
+}

@@ -1,0 +1,135 @@
+//! Starting, refusing to start, and stopping.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+
+use rustix::process::Signal;
+
+use crate::harness::{Server, bulk, ok, refusal, sealkv};
+
+/// Each refusal is tried on a port that the test holds, so a missed one cannot open a port.
+fn refuse(flags: &[&str]) -> String {
+    let taken = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let port = taken.local_addr().unwrap().port().to_string();
+    refusal(sealkv(&["serve", "--port", &port]).args(flags))
+}
+
+#[test]
+fn a_start_says_what_native_mode_protects_and_where_it_listens() {
+    let server = Server::start(&[]);
+    for phrase in ["native mode", "Protects against", "Does not protect against", "loopback only"] {
+        assert!(server.notice.contains(phrase), "{}", server.notice);
+    }
+    assert_eq!(server.address.ip(), Ipv4Addr::LOCALHOST);
+    let mut client = server.client();
+    assert_eq!(client.info("enclave_mode"), "native");
+    assert_eq!(client.info("tcp_port"), server.port());
+}
+
+#[test]
+fn flags_reach_the_store() {
+    let flags = "--mode Native --index HASH --bind localhost --threads 3 --maxclients 77 \
+                 --maxmemory 1.5GB --maxmemory-policy Allkeys-LFU --trusted-memory 1mb";
+    let server = Server::start(&flags.split(' ').collect::<Vec<_>>());
+    let mut client = server.client();
+    assert_eq!(client.config("maxmemory"), bulk("1610612736"));
+    assert_eq!(client.config("maxmemory-policy"), bulk("allkeys-lfu"));
+    assert_eq!(client.config("maxclients"), bulk("77"));
+    client.fill(1000);
+    assert!(client.info("trusted_memory_used").parse::<u64>().unwrap() <= 1 << 20);
+    assert!(server.notice.contains("threads 3,"));
+}
+
+#[test]
+fn a_taken_port_is_refused_before_the_arena_file_is_touched() {
+    let folder = tempfile::tempdir().unwrap();
+    let arena = folder.path().join("arena");
+    let line = refuse(&["--arena-file", arena.to_str().unwrap()]);
+    assert!(line.contains("already in use") && line.contains("--port"), "{line}");
+    assert!(!fs::exists(arena).unwrap());
+}
+
+#[test]
+fn a_bad_flag_gets_one_line_that_names_the_cause() {
+    for (flags, cause) in [
+        (&["--prot", "1"][..], "did you mean '--port'"),
+        (&["--threads"], "a value is required for '--threads"),
+        (&["--port", "70000"], "from 0 to 65535"),
+        (&["--port", "-1"], "from 0 to 65535"),
+        (&["--threads", "0"], "from 1 to 256"),
+        (&["--maxclients", "many"], "whole number"),
+        (&["--maxmemory", "lots\n\nmore"], "expected a size"),
+        (&["--maxmemory", "100"], "the least is 1mb, or 0 for no limit"),
+        (&["--trusted-memory", "1m"], "1000000 bytes, and the least is 1mb"),
+        (&["--maxmemory-policy", "lru"], "allkeys-lru"),
+        (&["--mode", "fast"], "invalid value 'fast'"),
+        (&["--bind", "127.0.0.1:7000"], "without a port"),
+        (&["--bind", "0.0.0.0"], "no TLS and no passwords"),
+    ] {
+        let line = refuse(flags);
+        assert!(line.contains(cause), "{flags:?}: {line}");
+    }
+    let line = refusal(&mut sealkv(&["serve", "--port", "0", "--buffer-memory", "1kb"]));
+    assert!(line.contains("--buffer-memory") && line.contains("at least"), "{line}");
+    assert!(refusal(&mut sealkv(&["serv"])).contains("did you mean 'serve'"));
+}
+
+#[test]
+fn what_this_version_lacks_is_refused_and_never_ignored() {
+    for (flags, name) in [
+        ("--mode sgx", "--mode sgx"),
+        ("--mode emulated", "--mode emulated"),
+        ("--index ordered", "--index ordered"),
+        ("--dir data", "--dir"),
+        ("--fsync always", "--fsync"),
+        ("--witness file:witness", "--witness"),
+        ("--key-file key", "--key-file"),
+        ("--enclave image.sgxs", "--enclave"),
+        ("--await-init", "--await-init"),
+    ] {
+        let line = refuse(&flags.split(' ').collect::<Vec<_>>());
+        assert!(line.contains(&format!("this version does not have {name}:")), "{line}");
+    }
+}
+
+#[test]
+fn a_signal_is_a_clean_stop_that_frees_the_port_and_prints_no_data() {
+    for signal in [Signal::TERM, Signal::INT] {
+        let server = Server::start(&["--threads", "2"]);
+        let (mut idle, mut halfway) = (server.client(), server.client());
+        assert_eq!(halfway.call(&["SET", "secret-key", "secret-value"]), ok());
+        halfway.send(b"*2\r\n$3\r\nGET\r\n$10\r\nsecret");
+        assert_eq!(idle.call(&["GET", "secret-key"]), bulk("secret-value"));
+
+        let port = server.port();
+        let (status, output) = server.stop(signal);
+        assert_eq!((status.code(), output.as_str()), (Some(0), "Stopped\n"));
+        assert_eq!((idle.receive(), halfway.receive()), (None, None));
+        assert_eq!(Server::start(&["--port", &port]).port(), port);
+    }
+}
+
+#[test]
+fn a_client_that_never_reads_cannot_hold_up_a_stop() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    assert_eq!(client.call(&["SET", "large", &"x".repeat(1 << 20)]), ok());
+    client.send("GET large\r\n".repeat(100).as_bytes());
+    client.stream.peek(&mut [0]).unwrap();
+    assert_eq!(server.stop(Signal::TERM).0.code(), Some(0));
+}
+
+#[test]
+fn help_version_and_completions_are_printed() {
+    for (arguments, expected) in [
+        (&["--help"][..], "sealkv cli SET greeting hello"),
+        (&["serve", "--help"], "--maxmemory-policy <POLICY>"),
+        (&["cli", "--help"], "-h, --host"),
+        (&["--version"], concat!("sealkv ", env!("CARGO_PKG_VERSION"))),
+        (&["completions", "bash"], "--trusted-memory"),
+    ] {
+        let output = sealkv(arguments).output().unwrap();
+        assert!(output.status.success());
+        assert!(String::from_utf8(output.stdout).unwrap().contains(expected), "{arguments:?}");
+    }
+}
