@@ -9,7 +9,7 @@ use crate::bucket::{MAX_SLOTS, Slot};
 use crate::cell::{Owner, Role};
 use crate::chunks::{Chunked, PageChanges};
 use crate::entry::{Attributes, Entry, MAX_INLINE_KEY, Part, max_inline_value};
-use crate::error::{Result, Shortage};
+use crate::error::{Result, Shortage, Violation};
 use crate::pages::PageId;
 use crate::{Key, Kind, UnixMillis, Value};
 
@@ -194,7 +194,13 @@ impl Shard {
                 let number = self.table.bucket_of(address);
                 self.load_bucket(number)?;
                 if self.bucket.len() >= MAX_SLOTS {
-                    return Err(Shortage::Capacity.into());
+                    // Only a table that cannot grow gets here, and damage is the likely cause.
+                    let damaged = self.tree.cells.integrity_failures > 0;
+                    return Err(if damaged {
+                        Violation::Bucket.into()
+                    } else {
+                        Shortage::Capacity.into()
+                    });
                 }
                 (number, None, self.tracker.first_use(context.now))
             }

@@ -1,5 +1,4 @@
 //! The two hooks that the engine has in test builds only.
-#![allow(dead_code)]
 
 use std::cell::{Cell, RefCell};
 use std::vec::Vec;

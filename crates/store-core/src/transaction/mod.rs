@@ -182,6 +182,11 @@ impl<'e> Transaction<'e> {
         Ok(found)
     }
 
+    #[cfg(test)]
+    pub(crate) fn stop_expiry(&mut self) {
+        self.context.expires = false;
+    }
+
     /// Applies an effect that another engine recorded. Lock [`Locks::ALL`] for it.
     pub fn replay(&mut self, effect: &Effect<'_>) -> Result<()> {
         (self.context.expires, self.obeys_limit) = (false, false);

@@ -1,0 +1,327 @@
+//! Runs operations on an engine and on a plain map, and panics on any answer that differs.
+//!
+//! The map takes only expiry and eviction from the engine's effects, and checks that each was
+//! allowed. A second engine gets nothing but the effects, and must end up the same as the map.
+
+use std::collections::BTreeMap;
+use std::vec::Vec;
+
+use super::host::Host;
+use super::operation::{Call, Content, KEYSPACES, Name, Operation};
+use super::store::{Store, read_all};
+use crate::arena::HeapSource;
+use crate::{
+    Cause, Change, Config, Cursor, Effect, EffectSink, Engine, Error, EvictionPolicy, Key,
+    KeyCounts, Keyspace, Kind, Locks, MemoryLimit, NoEffects, Seed, Shortage, Transaction,
+    UnixMillis, Value, Write,
+};
+
+type Id = (Keyspace, Vec<u8>);
+
+#[derive(Clone, Debug, PartialEq)]
+struct Stored {
+    kind: Kind,
+    bytes: Vec<u8>,
+    expiry: Option<UnixMillis>,
+}
+
+impl Stored {
+    fn of(content: Content, now: UnixMillis) -> Self {
+        let kind = if content.salt < 200 { Kind::STRING } else { Kind(content.salt) };
+        Self { kind, bytes: content.bytes(), expiry: deadline(content.ttl, now) }
+    }
+
+    fn value(&self) -> Value<'_> {
+        Value { kind: self.kind, bytes: &self.bytes, expiry: self.expiry }
+    }
+
+    fn is_live(&self, now: UnixMillis) -> bool {
+        self.expiry.is_none_or(|expiry| now <= expiry)
+    }
+}
+
+fn deadline(ttl: Option<i16>, now: UnixMillis) -> Option<UnixMillis> {
+    ttl.map(|ttl| UnixMillis(now.0.wrapping_add_signed(ttl.into())))
+}
+
+fn fetch(transaction: &mut Transaction<'_>, key: &Key<'_>) -> Result<Option<Stored>, Error> {
+    let Some(mut found) = transaction.get(key)? else { return Ok(None) };
+    Ok(Some(Stored { kind: found.kind(), expiry: found.expiry(), bytes: read_all(&mut found)? }))
+}
+
+struct Sink {
+    replica: Engine,
+    reclaimed: Vec<(Id, Cause)>,
+}
+
+impl EffectSink for Sink {
+    fn record(&mut self, effect: &Effect<'_>) {
+        // The replica's clock is far ahead, and a replay must not care.
+        self.replica.lock(Locks::ALL, UnixMillis(1 << 60), &mut NoEffects).replay(effect).unwrap();
+        if let Effect::Key { keyspace, key, change: Change::Removed(cause) } = *effect
+            && cause != Cause::Asked
+        {
+            self.reclaimed.push(((keyspace, key.to_vec()), cause));
+        }
+    }
+}
+
+/// The failures that a test accepts.
+#[derive(Clone, Copy, Default)]
+pub struct Excuses {
+    pub tampering: bool,
+    pub host_memory: bool,
+}
+
+pub struct Model {
+    pub host: Host,
+    pub store: Store,
+    pub excuses: Excuses,
+    pub integrity_errors: usize,
+    limit: MemoryLimit,
+    sink: Sink,
+    /// It keeps an expired key until the engine reports it reclaimed.
+    map: BTreeMap<Id, Stored>,
+    rekeys: u8,
+}
+
+impl Model {
+    pub fn new(config: Config) -> Self {
+        let mut host = Host::default();
+        let store = Store::on(config, &mut host);
+        let replica = Engine::new(
+            &Config { keyspaces: 20, ..Config::default() },
+            &Seed::new([255; 32]),
+            &mut HeapSource,
+        )
+        .unwrap();
+        let sink = Sink { replica, reclaimed: Vec::new() };
+        let (excuses, map) = Default::default();
+        Self {
+            host,
+            store,
+            excuses,
+            integrity_errors: 0,
+            limit: config.limit,
+            sink,
+            map,
+            rekeys: 1,
+        }
+    }
+
+    /// Makes one call on the engine. Returns `None` if it failed with an excuse.
+    fn attempt<T>(
+        &mut self,
+        locks: Locks,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Error>,
+    ) -> Option<T> {
+        let outcome = work(&mut self.store.engine.lock(locks, self.store.now, &mut self.sink));
+        self.take_reclaimed();
+        match outcome {
+            Ok(answer) => return Some(answer),
+            Err(Error::Integrity(_)) if self.excuses.tampering => self.integrity_errors += 1,
+            Err(Error::Full(Shortage::HostMemory)) if self.excuses.host_memory => {}
+            Err(Error::Full(Shortage::MemoryLimit)) if self.limit.max_bytes.is_some() => {}
+            Err(error) => panic!("failed with no excuse: {error:?}"),
+        }
+        None
+    }
+
+    fn take_reclaimed(&mut self) {
+        for (id, cause) in self.sink.reclaimed.drain(..) {
+            let stored = self.map.remove(&id).expect("only a key that exists is reclaimed");
+            assert_eq!(stored.is_live(self.store.now), cause == Cause::Evicted);
+            if cause == Cause::Evicted {
+                assert!(
+                    self.limit.max_bytes.is_some()
+                        && self.limit.policy != EvictionPolicy::NoEviction
+                );
+                assert!(stored.expiry.is_some() || !self.limit.policy.needs_expiry());
+            }
+        }
+    }
+
+    fn live(&self, id: &Id) -> Option<&Stored> {
+        self.map.get(id).filter(|stored| stored.is_live(self.store.now))
+    }
+
+    fn call(&mut self, call: &Call, key: &Key<'_>) -> Option<()> {
+        let (id, now) = ((key.keyspace(), key.bytes().to_vec()), self.store.now);
+        let (reading, writing) = (Locks::NONE.read(key), Locks::NONE.write(key));
+        match *call {
+            Call::Get(_) => {
+                let found = self.attempt(reading, |transaction| fetch(transaction, key))?;
+                assert!(found.as_ref() == self.live(&id), "wrong value or false miss");
+            }
+            Call::Put(_, content) => {
+                let stored = Stored::of(content, now);
+                self.attempt(writing, |transaction| transaction.put(key, stored.value()))?;
+                self.map.insert(id, stored);
+            }
+            Call::WriteAt(_, offset, content) => {
+                let old = self.live(&id).cloned();
+                let mut new =
+                    old.unwrap_or(Stored { kind: Kind::STRING, bytes: Vec::new(), expiry: None });
+                let (offset, bytes) = (offset.unwrap_or(new.bytes.len()), content.bytes());
+                let len =
+                    self.attempt(writing, |transaction| transaction.write_at(key, offset, &bytes))?;
+                new.bytes.resize(new.bytes.len().max(offset + bytes.len()), 0);
+                new.bytes[offset..][..bytes.len()].copy_from_slice(&bytes);
+                assert_eq!(len, new.bytes.len());
+                self.map.insert(id, new);
+            }
+            Call::SetExpiry(_, ttl) => {
+                let found = self.attempt(reading, |transaction| {
+                    transaction.set_expiry(key, deadline(ttl, now))
+                })?;
+                assert_eq!(found, self.live(&id).is_some());
+                self.map.entry(id).and_modify(|stored| stored.expiry = deadline(ttl, now));
+            }
+            Call::Remove(_) => {
+                let found = self.attempt(reading, |transaction| transaction.remove(key))?;
+                assert_eq!(found, self.live(&id).is_some());
+                self.map.remove(&id);
+            }
+        }
+        Some(())
+    }
+
+    fn calls(&mut self, calls: &[Call], staged: bool) {
+        let names: Vec<_> =
+            calls.iter().map(|call| (call.name().keyspace(), call.name().bytes())).collect();
+        let mut keys: Vec<_> = names
+            .iter()
+            .map(|(keyspace, bytes)| self.store.engine.key(*keyspace, bytes).unwrap())
+            .collect();
+        if staged {
+            self.store.with(|transaction| transaction.stage(&mut keys));
+        }
+        for (call, key) in calls.iter().zip(&keys) {
+            self.call(call, key);
+        }
+    }
+
+    fn batch(&mut self, batch: &[(Name, Option<Content>)]) -> Option<()> {
+        let stored =
+            |content: Option<Content>| content.map(|content| Stored::of(content, self.store.now));
+        let batch: Vec<_> = batch
+            .iter()
+            .map(|(name, content)| ((name.keyspace(), name.bytes()), stored(*content)))
+            .collect();
+        let mut writes = Vec::new();
+        for ((keyspace, bytes), stored) in &batch {
+            let key = self.store.engine.key(*keyspace, bytes).unwrap();
+            writes.push(
+                stored
+                    .as_ref()
+                    .map_or(Write::Remove(key), |stored| Write::Put(key, stored.value())),
+            );
+        }
+        let locks = writes.iter().fold(Locks::NONE, |locks, write| locks.write(write.key()));
+        let removed = self.attempt(locks, |transaction| transaction.apply(&mut writes))?;
+        let mut expected = 0;
+        for (id, stored) in batch {
+            match stored {
+                Some(stored) => drop(self.map.insert(id, stored)),
+                None => expected += usize::from(self.map.remove(&id).is_some()),
+            }
+        }
+        assert_eq!(removed, expected);
+        Some(())
+    }
+
+    fn live_keys(&self, keyspace: Keyspace) -> Vec<(Vec<u8>, Kind)> {
+        let live = self
+            .map
+            .iter()
+            .filter(|(id, stored)| id.0 == keyspace && stored.is_live(self.store.now));
+        live.map(|(id, stored)| (id.1.clone(), stored.kind)).collect()
+    }
+
+    fn scan(&mut self, keyspace: Keyspace) -> Option<()> {
+        let counts = self.attempt(Locks::ALL, |transaction| transaction.count(keyspace))?;
+        let all = || self.map.iter().filter(|(id, _)| id.0 == keyspace);
+        let expiring = all().filter(|(_, stored)| stored.expiry.is_some()).count() as u64;
+        assert_eq!(counts, KeyCounts { keys: all().count() as u64, expiring });
+
+        let (mut cursor, mut keys) = (Cursor::START, Vec::new());
+        loop {
+            let visit = &mut |key: &[u8], kind| keys.push((key.to_vec(), kind));
+            cursor =
+                self.attempt(Locks::ALL, |transaction| transaction.scan(keyspace, cursor, visit))?;
+            if cursor == Cursor::START {
+                break;
+            }
+        }
+        keys.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        assert!(keys == self.live_keys(keyspace), "the scan hid, invented or repeated a key");
+        Some(())
+    }
+
+    pub fn run(&mut self, operation: &Operation) -> Option<()> {
+        match *operation {
+            Operation::Call(ref call) => self.calls(std::slice::from_ref(call), false),
+            Operation::Staged(ref calls) => self.calls(calls, true),
+            Operation::Batch(ref batch) => self.batch(batch)?,
+            Operation::Run(first, count, content) => {
+                let call =
+                    |name| content.map_or(Call::Remove(name), |content| Call::Put(name, content));
+                self.calls(&(first..first + count).map(Name).map(call).collect::<Vec<_>>(), false);
+            }
+            Operation::Wait(millis) => self.store.now.0 += u64::from(millis),
+            Operation::Maintain => {
+                self.store.engine.maintain(self.store.now, &mut self.sink);
+                self.take_reclaimed();
+            }
+            Operation::Scan(keyspace) => self.scan(keyspace)?,
+            Operation::RandomKey(keyspace) => {
+                match self.attempt(Locks::ALL, |transaction| transaction.random_key(keyspace))? {
+                    Some(key) => assert!(self.live(&(keyspace, key)).is_some()),
+                    None => assert!(self.live_keys(keyspace).is_empty()),
+                }
+            }
+            Operation::Flush(keyspace) => {
+                self.attempt(Locks::ALL, |transaction| transaction.flush(keyspace))?;
+                self.map.retain(|id, _| id.0 != keyspace);
+            }
+            Operation::FlushAll => {
+                self.attempt(Locks::ALL, |transaction| transaction.flush_all())?;
+                self.map.clear();
+            }
+            Operation::Rekey => {
+                self.rekeys += 1;
+                self.store.engine.rekey(&Seed::new([self.rekeys; 32]));
+            }
+            Operation::SetPolicy(policy) => {
+                self.limit.policy = policy;
+                self.store.engine.set_memory_limit(self.limit).unwrap();
+            }
+        }
+        Some(())
+    }
+
+    /// Checks the replica, then reads and removes every key.
+    pub fn finish(&mut self) {
+        let (replica, mut effects) = (&self.sink.replica, NoEffects);
+        let mut transaction = replica.lock(Locks::ALL, UnixMillis(0), &mut effects);
+        assert_eq!(transaction.stats().keys, self.map.len() as u64);
+        transaction.stop_expiry();
+        for ((keyspace, bytes), stored) in &self.map {
+            let replayed = fetch(&mut transaction, &replica.key(*keyspace, bytes).unwrap());
+            assert!(
+                replayed.unwrap().as_ref() == Some(stored),
+                "the effects do not rebuild the store"
+            );
+        }
+        drop(transaction);
+
+        for keyspace in KEYSPACES {
+            self.scan(keyspace);
+        }
+        for (keyspace, bytes) in self.map.keys().cloned().collect::<Vec<_>>() {
+            let key = self.store.engine.key(keyspace, &bytes).unwrap();
+            self.call(&Call::Get(Name(0)), &key);
+            self.call(&Call::Remove(Name(0)), &key);
+        }
+    }
+}

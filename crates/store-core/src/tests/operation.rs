@@ -1,0 +1,155 @@
+//! Random operations for the model tests.
+
+use std::vec::Vec;
+use std::{format, vec};
+
+use proptest::collection::vec as vec_of;
+use proptest::prelude::*;
+
+use super::store::{MIB, starved};
+use crate::{Backend, Config, EvictionPolicy, Keyspace, MemoryLimit};
+
+/// Two keyspaces that fit in an entry's header, and one that does not.
+pub const KEYSPACES: [Keyspace; 3] = [Keyspace(0), Keyspace(15), Keyspace(19)];
+
+/// Names a key. A few are empty, or long enough for chunks.
+#[derive(Clone, Copy, Debug)]
+pub struct Name(pub u32);
+
+impl Name {
+    pub fn keyspace(self) -> Keyspace {
+        KEYSPACES[[0, 0, 1, 2][self.0 as usize % 4]]
+    }
+
+    pub fn bytes(self) -> Vec<u8> {
+        match self.0 / 2 {
+            0 => vec![],
+            // Long keys that differ only at their end.
+            n @ 1..=8 => {
+                [vec![b'k'; [1023, 1024, 5000, 65535][n as usize % 4]], vec![n as u8]].concat()
+            }
+            n => format!("key:{n}").into_bytes(),
+        }
+    }
+}
+
+/// Names a value, and its time to live.
+#[derive(Clone, Copy, Debug)]
+pub struct Content {
+    pub len: usize,
+    pub salt: u8,
+    pub ttl: Option<i16>,
+}
+
+impl Content {
+    pub fn bytes(self) -> Vec<u8> {
+        (0..self.len).map(|at| (at % 251) as u8 ^ self.salt).collect()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Call {
+    Get(Name),
+    Put(Name, Content),
+    WriteAt(Name, Option<usize>, Content),
+    SetExpiry(Name, Option<i16>),
+    Remove(Name),
+}
+
+impl Call {
+    pub fn name(&self) -> Name {
+        let (Self::Get(name)
+        | Self::Put(name, _)
+        | Self::WriteAt(name, ..)
+        | Self::SetExpiry(name, _)
+        | Self::Remove(name)) = self;
+        *name
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Operation {
+    Call(Call),
+    /// Stages all of the keys first, as a pipeline does.
+    Staged(Vec<Call>),
+    Batch(Vec<(Name, Option<Content>)>),
+    /// Writes or removes a run of keys, so that the table grows and shrinks.
+    Run(u32, u32, Option<Content>),
+    Wait(u16),
+    Maintain,
+    Scan(Keyspace),
+    RandomKey(Keyspace),
+    Flush(Keyspace),
+    FlushAll,
+    Rekey,
+    SetPolicy(EvictionPolicy),
+}
+
+fn name() -> impl Strategy<Value = Name> {
+    prop_oneof![2 => 0..40u32, 1 => 0..6000u32].prop_map(Name)
+}
+
+fn ttl() -> impl Strategy<Value = Option<i16>> {
+    proptest::option::weighted(0.4, -5..300i16)
+}
+
+fn content(len: impl Strategy<Value = usize>) -> impl Strategy<Value = Content> {
+    (len, any::<u8>(), ttl()).prop_map(|(len, salt, ttl)| Content { len, salt, ttl })
+}
+
+fn len() -> impl Strategy<Value = usize> {
+    prop_oneof![10 => 0..60usize, 3 => 0..4200usize, 2 => 4020..4080usize, 2 => 0..40_000usize]
+}
+
+fn call() -> impl Strategy<Value = Call> {
+    prop_oneof![
+        5 => name().prop_map(Call::Get),
+        5 => (name(), content(len())).prop_map(|(name, content)| Call::Put(name, content)),
+        2 => (name(), proptest::option::of(len()), content(len())).prop_map(|(name, at, content)| Call::WriteAt(name, at, content)),
+        1 => (name(), ttl()).prop_map(|(name, ttl)| Call::SetExpiry(name, ttl)),
+        2 => name().prop_map(Call::Remove),
+    ]
+}
+
+fn policy() -> impl Strategy<Value = EvictionPolicy> {
+    proptest::sample::select(EvictionPolicy::ALL)
+}
+
+pub fn operation() -> impl Strategy<Value = Operation> {
+    let keyspace = || proptest::sample::select(&KEYSPACES[..]);
+    let run_content = proptest::option::weighted(0.6, content(0..400usize));
+    prop_oneof![
+        60 => call().prop_map(Operation::Call),
+        20 => vec_of(call(), 1..40).prop_map(Operation::Staged),
+        12 => vec_of((name(), proptest::option::weighted(0.7, content(len()))), 0..50).prop_map(Operation::Batch),
+        12 => (0..3000u32, 0..5000u32, run_content).prop_map(|(first, count, content)| Operation::Run(first, count, content)),
+        10 => (0..100u16).prop_map(Operation::Wait),
+        10 => Just(Operation::Maintain),
+        4 => keyspace().prop_map(Operation::Scan),
+        4 => keyspace().prop_map(Operation::RandomKey),
+        2 => keyspace().prop_map(Operation::Flush),
+        1 => Just(Operation::FlushAll),
+        1 => Just(Operation::Rekey),
+        2 => policy().prop_map(Operation::SetPolicy),
+    ]
+}
+
+/// Tiny and large budgets, with and without a memory limit, on each backend.
+pub fn config() -> impl Strategy<Value = Config> {
+    let backend = proptest::sample::select(Backend::available().collect::<Vec<_>>());
+    let shards = prop_oneof![3 => Just(1usize), 1 => Just(2), 1 => Just(16)];
+    let max_bytes = proptest::option::weighted(0.4, Just(MIB));
+    (backend, shards, max_bytes, policy(), proptest::bool::weighted(0.7)).prop_map(
+        |(backend, shards, max_bytes, policy, tiny)| {
+            let limit = MemoryLimit { max_bytes, policy };
+            let config = Config {
+                backend: Some(backend),
+                shards: Some(shards),
+                limit,
+                keyspaces: 20,
+                ..Config::default()
+            };
+            if tiny { starved(config) } else { config }
+        },
+    )
+}
