@@ -2,7 +2,8 @@
 //!
 //! Spaces part words. Double quotes take the escapes `\n`, `\r`, `\t`, `\b`, `\a` and `\xHH`, and a
 //! backslash before any other byte stands for that byte. Single quotes take only `\'`. A quote may
-//! open or close in the middle of a word. No word is longer than the text that spells it.
+//! open or close in the middle of a word, and a line's last byte is never escaped. No word is longer
+//! than the text that spells it.
 
 use crate::ProtocolError;
 
@@ -50,11 +51,11 @@ impl Words<'_> {
                     open_quote = None;
                     (None, rest)
                 }
-                (Some(b'"'), [b'\\', escaped, rest @ ..]) => {
+                (Some(b'"'), [b'\\', escaped, rest @ ..]) if !rest.is_empty() => {
                     let (byte, rest) = unescape(*escaped, rest);
                     (Some(byte), rest)
                 }
-                (Some(b'\''), [b'\\', b'\'', rest @ ..]) => (Some(b'\''), rest),
+                (Some(b'\''), [b'\\', b'\'', rest @ ..]) if !rest.is_empty() => (Some(b'\''), rest),
                 (_, [byte, rest @ ..]) => (Some(*byte), rest),
             };
             if let Some(byte) = byte {

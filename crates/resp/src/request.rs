@@ -224,6 +224,7 @@ impl RequestParser {
         };
         let line = &input[..self.checked + offset];
         let len = line.len() + 1;
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
 
         let (mut count, mut text_len) = (0, 0);
         let mut words = Words(line);

@@ -90,13 +90,14 @@ fn largest_request_in_tiny_pieces_finishes() {
 
 #[test]
 fn inline_quoting_follows_valkey() {
-    let cases: [(&[u8], &[&[u8]]); 6] = [
+    let cases: [(&[u8], &[&[u8]]); 7] = [
         (br#" a  "b c" '' "#, &[b"a", b"b c", b""]),
         (br#""\x41\xZ\n\q\a\b\"""#, &[b"AxZ\nq\x07\x08\""]),
         (br"'a\'b\n'", &[br"a'b\n"]),
         (br#"a"b c"d"#, &[b"ab cd"]),
         (b"\x0ba\x0bb\rc", &[b"a\x0bb", b"c"]),
         (br"a\n", &[br"a\n"]),
+        (br"'c:\'", &[br"c:\"]),
     ];
     for (line, words) in cases {
         assert_eq!(split_inline(line).unwrap(), words);

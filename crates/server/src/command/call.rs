@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use sealkv_resp::{MAX_HEADER_LEN, Sink, Writer, parse_integer};
-use sealkv_store_core::{Found, Key, Keyspace, Kind, Transaction, Write};
+use sealkv_store_core::{Error, Found, Key, Keyspace, Kind, Transaction, Write};
 
 use super::{Failure, Outcome, Plan};
 use crate::budget::{Budget, Lease};
@@ -63,7 +63,8 @@ impl Workspace {
 pub(crate) struct Call<'c, 'e> {
     /// The command's name comes first. Their number satisfies its arity.
     pub arguments: &'c [&'c [u8]],
-    /// The arguments that the table calls keys, in order, in the session's database.
+    /// The arguments that the table calls keys, in order, in the session's database. Of a request
+    /// with over a thousand, only the first are here.
     pub keys: &'c [Key<'c>],
     pub store: &'c mut Transaction<'e>,
     pub reply: Writer<ReplySink<'c>>,
@@ -101,8 +102,8 @@ impl<'c, 'e> Call<'c, 'e> {
                 plan.refusal(self.arguments).map_or(Ok(()), Err)
             }
         };
-        self.workspace.work +=
-            self.keys.len().max(1) + (len + self.reply.sink.len()) / BYTES_PER_WORK;
+        self.workspace.work += self.arguments.len().div_ceil(3).max(1)
+            + (len + self.reply.sink.len()) / BYTES_PER_WORK;
         if let Err(failure) = outcome {
             self.fail(&failure);
         }
@@ -165,37 +166,59 @@ impl<'c, 'e> Call<'c, 'e> {
         Ok(self.find(key, lookup, |_, _| Ok(()))?.is_some())
     }
 
-    /// Visits the keys in order, staging them if the batch has not.
+    /// The keys of a command that has one at every `step`th argument, however many they are.
+    pub(super) fn every_key(
+        &self,
+        step: usize,
+    ) -> impl ExactSizeIterator<Item = Result<Key<'c>, Error>> + use<'c> {
+        let (hashed, engine, keyspace) = (self.keys, &self.shared.engine, self.session.keyspace);
+        let names = self.arguments[1..].iter().step_by(step).enumerate();
+        names.map(move |(index, name)| match hashed.get(index) {
+            Some(key) => Ok(*key),
+            None => engine.key(keyspace, name),
+        })
+    }
+
+    /// Visits [`Call::every_key`] in order, staging them if the batch has not.
     pub(super) fn for_each_key(
         &mut self,
+        step: usize,
         mut visit: impl FnMut(&mut Self, &Key<'c>) -> Outcome,
     ) -> Outcome {
-        let keys = self.keys;
+        let mut keys = self.every_key(step);
         if keys.len() <= STAGE_WINDOW {
-            return keys.iter().try_for_each(|key| visit(self, key));
+            return keys.try_for_each(|key| visit(self, &key?));
         }
-        keys.chunks(STAGE_WINDOW).try_for_each(|chunk| {
-            let window = &mut [chunk[0]; STAGE_WINDOW][..chunk.len()];
-            window.copy_from_slice(chunk);
+        let mut window = [self.keys[0]; STAGE_WINDOW];
+        while keys.len() > 0 {
+            let window = &mut window[..keys.len().min(STAGE_WINDOW)];
+            for (slot, key) in window.iter_mut().zip(&mut keys) {
+                *slot = key?;
+            }
             self.store.stage(window);
-            window.iter().try_for_each(|key| visit(self, key))
-        })
+            window.iter().try_for_each(|key| visit(self, key))?;
+        }
+        Ok(())
     }
 
     /// Makes all of `writes` or none, and returns how many removals found their key.
     pub(super) fn apply(
         &mut self,
-        writes: impl ExactSizeIterator<Item = Write<'c>>,
+        mut writes: impl ExactSizeIterator<Item = Result<Write<'c>, Error>>,
     ) -> Result<usize, Failure> {
-        if writes.len() > KEPT_WRITES {
+        let count = writes.len();
+        let mut apply = |list: &mut Vec<Write<'c>>| {
+            writes.try_for_each(|write| write.map(|write| list.push(write)))?;
+            self.store.apply(list)
+        };
+        if count > KEPT_WRITES {
             // The engine lists the removals that find no key, in a vector that doubles.
             let each = size_of::<Write<'_>>() + 3 * size_of::<usize>();
-            let _lease = Lease::fixed(&self.shared.budget, writes.len() * each)?;
-            return Ok(self.store.apply(&mut writes.collect::<Vec<_>>())?);
+            let _lease = Lease::fixed(&self.shared.budget, count * each)?;
+            return Ok(apply(&mut Vec::with_capacity(count))?);
         }
         let mut list = recycle(mem::take(&mut self.workspace.writes));
-        list.extend(writes);
-        let removed = self.store.apply(&mut list);
+        let removed = apply(&mut list);
         self.workspace.writes = recycle(list);
         Ok(removed?)
     }

@@ -15,7 +15,7 @@ pub(super) fn kind_name(kind: Kind) -> &'static str {
 pub(super) fn del(call: &mut Call) -> Outcome {
     let removed = match call.keys {
         [key] => call.store.remove(key)?.into(),
-        keys => call.apply(keys.iter().copied().map(Write::Remove))?,
+        _ => call.apply(call.every_key(1).map(|key| key.map(Write::Remove)))?,
     };
     call.reply_count(removed)
 }
@@ -37,7 +37,7 @@ fn count_present(
     is_present: impl Fn(&mut Call, &Key<'_>) -> Result<bool, Failure>,
 ) -> Outcome {
     let mut count = 0;
-    call.for_each_key(|call, key| is_present(call, key).map(|yes| count += usize::from(yes)))?;
+    call.for_each_key(1, |call, key| is_present(call, key).map(|yes| count += usize::from(yes)))?;
     call.reply_count(count)
 }
 

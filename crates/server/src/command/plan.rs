@@ -22,7 +22,8 @@ pub(crate) enum Plan {
 }
 
 impl Plan {
-    /// Plans a request. Appends its hashed keys to `keys`, and adds what it needs to `locks`.
+    /// Plans a request. Adds what it needs to `locks`, and its hashed keys to `keys` while there is
+    /// spare capacity.
     #[inline]
     pub fn new<'a>(
         arguments: &[&'a [u8]],
@@ -39,7 +40,9 @@ impl Plan {
                 match engine.key(keyspace, bytes) {
                     Ok(key) => {
                         *locks = if writes { locks.write(&key) } else { locks.read(&key) };
-                        keys.push(key);
+                        if keys.len() < keys.capacity() {
+                            keys.push(key);
+                        }
                     }
                     Err(error) => return Self::BadKey(error),
                 }

@@ -168,8 +168,8 @@ pub(super) fn getex(call: &mut Call) -> Outcome {
 }
 
 pub(super) fn mget(call: &mut Call) -> Outcome {
-    call.reply.array(call.keys.len());
-    call.for_each_key(|call, key| {
+    call.reply.array(call.arguments.len() - 1);
+    call.for_each_key(1, |call, key| {
         let written = call.find(key, Lookup::Read, |mut found, reply| {
             let (whole, is_string) = (0..found.len(), found.kind() == Kind::STRING);
             is_string.then(|| write_bulk(reply, &mut found, whole)).transpose()
@@ -190,7 +190,7 @@ pub(super) fn mset(call: &mut Call) -> Outcome {
 pub(super) fn msetnx(call: &mut Call) -> Outcome {
     require_pairs(call, "msetnx")?;
     let mut all_new = true;
-    call.for_each_key(|call, key| {
+    call.for_each_key(2, |call, key| {
         all_new = all_new && !call.exists(key, Lookup::Quiet)?;
         Ok(())
     })?;
@@ -205,8 +205,8 @@ fn require_pairs(call: &Call, command: &str) -> Outcome {
 }
 
 fn write_pairs(call: &mut Call) -> Outcome {
-    let pairs = call.keys.iter().zip(call.arguments[2..].iter().step_by(2));
-    call.apply(pairs.map(|(key, value)| Write::Put(*key, Value::string(value)))).map(drop)
+    let pairs = call.every_key(2).zip(call.arguments[2..].iter().step_by(2));
+    call.apply(pairs.map(|(key, value)| Ok(Write::Put(key?, Value::string(value))))).map(drop)
 }
 
 fn length(call: &mut Call, lookup: Lookup) -> Result<Option<usize>, Failure> {

@@ -40,7 +40,7 @@ struct Room {
     turns: Vec<Turn<'static>>,
     requests: Vec<Request>,
     arguments: Vec<&'static [u8]>,
-    /// As many as `arguments`, since every key is an argument.
+    /// Room for every argument of a batch to be a key, but for only the first of an oversized request.
     keys: Vec<Key<'static>>,
     inline_text: Vec<u8>,
 }
@@ -168,7 +168,8 @@ impl Room {
     const fn footprint(turns: usize, requests: usize, arguments: usize, text: usize) -> usize {
         turns * size_of::<Turn<'_>>()
             + requests * size_of::<Request>()
-            + arguments * (size_of::<&[u8]>() + size_of::<Key<'_>>())
+            + arguments * size_of::<&[u8]>()
+            + BATCH_ARGUMENTS * size_of::<Key<'_>>()
             + text
     }
 
@@ -177,7 +178,7 @@ impl Room {
             turns: Vec::with_capacity(turns),
             requests: Vec::with_capacity(requests),
             arguments: Vec::with_capacity(arguments),
-            keys: Vec::with_capacity(arguments),
+            keys: Vec::with_capacity(BATCH_ARGUMENTS),
             inline_text: vec![0; text],
         }
     }

@@ -1,0 +1,20 @@
+//! Workers driven in process, on virtual time.
+
+mod boundary;
+mod budget;
+mod commands;
+mod connections;
+mod faults;
+mod host;
+mod journal;
+mod suite;
+mod time;
+mod valkey;
+
+/// Says that a test could not run. It writes past the harness, which hides a passing test's output.
+fn skip(reason: &str) {
+    use std::io::Write;
+    let thread = std::thread::current();
+    let line = format!("skipped {}: {reason}\n", thread.name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+}

@@ -1,0 +1,57 @@
+//! The public compatibility suite of tair-opensource/resp-compatibility, as far as it uses our
+//! commands. It is read from `../shared/data/cts.json`, beside the checkout.
+
+use sealkv_resp::{Reply, split_inline};
+use serde_json::Value;
+
+use crate::host::{Host, replies, request, text};
+
+fn to_json(reply: &Reply) -> Value {
+    match reply {
+        Reply::Simple(bytes) | Reply::Bulk(bytes) => text(bytes).into(),
+        Reply::Integer(number) => (*number).into(),
+        Reply::Null => Value::Null,
+        Reply::Array(elements) => elements.iter().map(to_json).collect(),
+        other => format!("{other:?}").into(),
+    }
+}
+
+fn sorted(value: &Value) -> Value {
+    let Value::Array(elements) = value else { return value.clone() };
+    let mut elements: Vec<_> = elements.iter().map(sorted).collect();
+    elements.sort_by_key(Value::to_string);
+    elements.into()
+}
+
+#[test]
+fn cases_that_use_only_our_commands_pass() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/cts.json");
+    let Ok(file) = std::fs::read(path) else {
+        return crate::skip("../shared/data/cts.json is absent");
+    };
+    let mut host = Host::default();
+    let mut passed = 0;
+    for case in serde_json::from_slice::<Vec<Value>>(&file).unwrap() {
+        let since: Vec<u32> =
+            case["since"].as_str().unwrap().split('.').map(|part| part.parse().unwrap()).collect();
+        let lines = case["command"].as_array().unwrap().iter().map(|line| line.as_str().unwrap());
+        let is_ours = |line: &str| {
+            let name = line.split(' ').next().unwrap();
+            host.ask(0, &format!("COMMAND INFO {name}")) != "*1\r\n$-1\r\n"
+        };
+        let excluded =
+            case["skipped"] == true || case["tags"] == "cluster" || since > vec![7, 2, 99];
+        if excluded || !lines.clone().all(is_ours) {
+            continue;
+        }
+        host.ask(0, "RESET;FLUSHALL");
+        for (line, expected) in lines.zip(case["result"].as_array().unwrap()) {
+            let reply = host.exchange(0, request(&split_inline(line.as_bytes()).unwrap()));
+            let order = if case["sort_result"] == true { sorted } else { Value::clone };
+            assert_eq!(order(&to_json(&replies(&reply)[0])), order(expected), "{line}");
+        }
+        passed += 1;
+    }
+    println!("{passed} cases passed");
+    assert!(passed >= 69, "only {passed} cases ran");
+}
