@@ -1,1 +1,26 @@
 //! A key-value store whose data stays sealed and verified in untrusted memory.
+//!
+//! ```
+//! let store = sealkv::Store::new()?;
+//! store.put("user:1", "Ada")?;
+//! assert_eq!(store.get("user:1")?.as_deref(), Some(&b"Ada"[..]));
+//! assert_eq!(store.increment("visits", 1)?, 1);
+//! # Ok::<(), sealkv::Error>(())
+//! ```
+//!
+//! Keys and values live encrypted in an *arena*, and every read is checked against a Merkle tree
+//! whose root stays outside it. Whoever reads the arena learns no key or value. Whoever changes,
+//! replays or hides part of it causes an [`ErrorKind::Integrity`], never a wrong answer.
+//!
+//! A [`Store`] runs in `native` mode, inside your process, so it does not protect against anyone
+//! who can read the rest of that process's memory. It keeps nothing once it is dropped.
+//!
+//! The default feature `server` builds the `sealkv` command. For the library alone, without tokio,
+//! set `default-features = false`.
+
+#![forbid(unsafe_code)]
+
+mod store;
+
+pub use sealkv_store_core::EvictionPolicy;
+pub use store::{Batch, Builder, Error, ErrorKind, Iter, Keys, Result, Stats, Store, Ttl};

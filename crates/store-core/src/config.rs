@@ -49,6 +49,22 @@ impl Default for Config {
 }
 
 impl Config {
+    /// Checks the settings without building anything.
+    ///
+    /// # Errors
+    /// A setting is out of range.
+    pub fn check(&self) -> Result<(), ConfigError> {
+        self.limit.check()?;
+        if self.trusted_memory < MIN_MEMORY {
+            return Err(ConfigError::TrustedMemoryTooSmall);
+        }
+        if self.backend.is_some_and(|chosen| Backend::available().all(|backend| backend != chosen))
+        {
+            return Err(ConfigError::Backend);
+        }
+        self.shard_count().map(drop)
+    }
+
     pub(crate) fn shard_count(&self) -> Result<usize, ConfigError> {
         match self.shards {
             Some(shards) if shards.is_power_of_two() && shards <= MAX_SHARDS => Ok(shards),

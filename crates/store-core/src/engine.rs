@@ -10,8 +10,8 @@ use crate::hint::IndexKey;
 use crate::lock::{Lock, acquire};
 use crate::shard::{Probe, Shard, Sweep};
 use crate::{
-    Config, ConfigError, EffectSink, Key, Keyspace, Locks, MAX_KEY_LEN, MIN_MEMORY, MemoryLimit,
-    Seed, Transaction, UnixMillis,
+    Config, ConfigError, EffectSink, Key, Keyspace, Locks, MAX_KEY_LEN, MemoryLimit, Seed,
+    Transaction, UnixMillis,
 };
 
 /// The buckets and entries that one call of [`Engine::maintain`] reads, over all shards.
@@ -42,14 +42,8 @@ impl Engine {
         seed: &Seed,
         arenas: &mut dyn ArenaSource,
     ) -> Result<Self, ConfigError> {
-        config.limit.check()?;
-        if config.trusted_memory < MIN_MEMORY {
-            return Err(ConfigError::TrustedMemoryTooSmall);
-        }
+        config.check()?;
         let backend = config.backend.unwrap_or_else(Backend::fastest);
-        if !Backend::available().any(|available| available == backend) {
-            return Err(ConfigError::Backend);
-        }
         let count = config.shard_count()?;
         let budget = (config.trusted_memory - Self::own_size(count)) / count;
         let mut shards = Vec::with_capacity(count);

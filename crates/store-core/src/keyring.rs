@@ -25,6 +25,16 @@ impl Seed {
         Self(Zeroizing::new(random))
     }
 
+    /// Lets a cryptographic random source write the seed, so that no other copy needs zeroing.
+    ///
+    /// # Errors
+    /// Those of `fill`.
+    pub fn draw<E>(fill: impl FnOnce(&mut [u8]) -> Result<(), E>) -> Result<Self, E> {
+        let mut seed = Self::new([0; 32]);
+        fill(&mut *seed.0)?;
+        Ok(seed)
+    }
+
     /// SP 800-108 in counter mode with AES-256-CMAC, one block long.
     pub(crate) fn derive(&self, label: &str, context: u32) -> Zeroizing<[u8; 16]> {
         let mut prf = Cmac::<Aes256Enc>::new((&*self.0).into());

@@ -1,0 +1,86 @@
+//! Errors. None holds a key or a value, so they are safe to log.
+
+use std::{fmt, io};
+
+use sealkv_store_core as engine;
+
+/// The result of a call on a store.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. [`kind`](Error::kind) says who is at fault, and the message names the cause.
+pub struct Error(Cause);
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Part of the arena was changed, replayed or hidden. Keys in other parts are still served.
+    Integrity,
+    /// There is no room for a write. The store keeps its data, and reads and removals still work.
+    Full,
+    /// A key, a value or a setting is out of range.
+    InvalidInput,
+    /// The operating system refused something, such as the arena file.
+    Io,
+}
+
+enum Cause {
+    Engine(engine::Error),
+    Settings(engine::ConfigError),
+    Invalid(&'static str),
+    Io(Box<(String, io::Error)>),
+}
+
+impl Error {
+    /// Who is at fault.
+    #[must_use]
+    pub fn kind(&self) -> ErrorKind {
+        match self.0 {
+            Cause::Engine(engine::Error::Integrity(_)) => ErrorKind::Integrity,
+            Cause::Engine(engine::Error::Full(_)) => ErrorKind::Full,
+            Cause::Settings(engine::ConfigError::Arena) | Cause::Io(_) => ErrorKind::Io,
+            Cause::Engine(engine::Error::Invalid(_)) | Cause::Settings(_) | Cause::Invalid(_) => {
+                ErrorKind::InvalidInput
+            }
+        }
+    }
+
+    pub(super) fn settings(error: engine::ConfigError) -> Self {
+        Self(Cause::Settings(error))
+    }
+
+    pub(super) fn invalid(message: &'static str) -> Self {
+        Self(Cause::Invalid(message))
+    }
+
+    pub(super) fn io(attempt: impl Into<String>, error: io::Error) -> Self {
+        Self(Cause::Io(Box::new((attempt.into(), error))))
+    }
+}
+
+#[doc(hidden)]
+impl From<engine::Error> for Error {
+    fn from(error: engine::Error) -> Self {
+        Self(Cause::Engine(error))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Cause::Engine(error) => error.fmt(f),
+            Cause::Settings(error) => error.fmt(f),
+            Cause::Invalid(message) => f.write_str(message),
+            Cause::Io(failed) => write!(f, "{}: {}", failed.0, failed.1),
+        }
+    }
+}
+
+/// It shows the message, since this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+impl std::error::Error for Error {}
