@@ -14,21 +14,28 @@ use crate::process::{Run, cargo, command, root, target_dir};
 
 pub fn check() -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let repository = format!("file://{}", snapshot(scratch.path())?);
+    let repository = format!("file://{}", snapshot()?);
     install_and_try(&scratch.path().join("from-path"), &["--path", "."])?;
     install_and_try(&scratch.path().join("from-git"), &["--git", &repository, "sealkv"])?;
     depend_on_library(&scratch.path().join("dependent"))
 }
 
 /// Commits the working tree to a new repository, so that uncommitted changes are checked too.
-fn snapshot(scratch: &Path) -> Result<String> {
-    let repository = scratch.join("sealkv.git");
+///
+/// Its place and dates are fixed, so that cargo keeps one copy, and builds an unchanged tree once.
+fn snapshot() -> Result<String> {
+    const DATE: &str = "2000-01-01T00:00:00Z";
+    let repository = target_dir().join("snapshot.git");
+    if repository.exists() {
+        fs::remove_dir_all(&repository)?;
+    }
     command("git", "init --quiet --bare").arg(&repository).run()?;
     let identity = "-c user.name=xtask -c user.email=xtask@localhost -c commit.gpgsign=false";
     for step in ["add --all", "commit --quiet --no-verify --message snapshot"] {
         command("git", &format!("{identity} {step}"))
             .env("GIT_DIR", &repository)
             .env("GIT_WORK_TREE", root())
+            .envs([("GIT_AUTHOR_DATE", DATE), ("GIT_COMMITTER_DATE", DATE)])
             .env_remove("GIT_INDEX_FILE")
             .run()?;
     }
