@@ -12,7 +12,9 @@
 
 mod message;
 
-pub use message::{ConnectionId, MAX_PAYLOAD, SEND_WINDOW, TICK_MILLIS, ToHost, ToTrusted};
+pub use message::{
+    ConnectionId, MAX_OPENINGS, MAX_PAYLOAD, SEND_WINDOW, TICK_MILLIS, ToHost, ToTrusted,
+};
 
 /// A trusted worker, as the host drives it.
 ///

@@ -9,6 +9,9 @@ pub const MAX_PAYLOAD: usize = 64 * 1024;
 /// [`ToTrusted::Written`]. They count against the buffer budget until then.
 pub const SEND_WINDOW: usize = 256 * 1024;
 
+/// The most [`ToTrusted::Opened`] messages that an honest host delivers between two runs.
+pub const MAX_OPENINGS: usize = 1024;
+
 /// The longest that an honest host lets pass between two [`ToTrusted::Tick`]s.
 pub const TICK_MILLIS: u64 = 100;
 

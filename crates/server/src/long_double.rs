@@ -35,6 +35,11 @@ impl LongDouble {
         Some(Self(if negative { -magnitude } else { magnitude }))
     }
 
+    /// About how many digits it takes to write this number out. Reading and printing cost by it.
+    pub fn digits(self) -> usize {
+        if self.0.is_finite_non_zero() { self.0.ilogb().unsigned_abs() as usize / 3 } else { 0 }
+    }
+
     /// The sum, unless it is an infinity or NaN.
     pub fn checked_add(self, other: Self) -> Option<Self> {
         Some((self.0 + other.0).value).filter(|sum| sum.is_finite()).map(Self)

@@ -10,12 +10,18 @@ use crate::server::DATABASES;
 /// No useful pattern for a setting's or a command's name is longer.
 const MAX_PATTERN_LEN: usize = 256;
 
+/// With each pattern of bounded length, this bounds the time of one `CONFIG GET`.
+const MAX_PATTERNS: usize = 1024;
+
 /// The pattern in lower case, as names are, so that matching ignores case.
 pub(super) fn name_pattern(pattern: &[u8]) -> Result<Vec<u8>, TooCostly> {
     (pattern.len() <= MAX_PATTERN_LEN).then(|| pattern.to_ascii_lowercase()).ok_or(TooCostly)
 }
 
 pub(super) fn get(call: &mut Call) -> Outcome {
+    if call.arguments.len() - 2 > MAX_PATTERNS {
+        return Err(format!("ERR CONFIG GET takes at most {MAX_PATTERNS} patterns").into());
+    }
     let (settings, stats) = (&call.shared.settings, call.store.stats());
     let all = [
         ("appendonly", "no".to_owned()),

@@ -7,6 +7,9 @@ use super::call::{Lookup, read_whole, require_string};
 use super::{Call, Failure, Outcome};
 use crate::long_double::{LongDouble, MAX_TEXT_LEN};
 
+/// Rounding the longest number can take milliseconds, so one of those ends a run.
+const DIGITS_PER_WORK: usize = 2;
+
 const NOT_A_FLOAT: Failure = Failure::new("ERR value is not a valid float");
 
 pub(super) fn incr(call: &mut Call) -> Outcome {
@@ -54,10 +57,11 @@ pub(super) fn incrbyfloat(call: &mut Call) -> Outcome {
         read_whole(&mut found, &mut workspace.value)?;
         number = LongDouble::parse(workspace.value.as_slice(), text).ok_or(NOT_A_FLOAT)?;
         expiry = found.expiry();
-        workspace.work += found.len() / 8;
+        workspace.work += (found.len() + number.digits()) / DIGITS_PER_WORK;
     }
-    workspace.work += call.arguments[2].len().min(MAX_TEXT_LEN) / 8 + 4;
+    workspace.work += call.arguments[2].len().min(MAX_TEXT_LEN) / DIGITS_PER_WORK;
     let amount = LongDouble::parse(call.arguments[2], text).ok_or(NOT_A_FLOAT)?;
+    workspace.work += amount.digits() / DIGITS_PER_WORK;
     let sum = number.checked_add(amount);
     sum.ok_or(Failure::new("ERR increment would produce NaN or Infinity"))?.print(text);
 

@@ -7,7 +7,9 @@ mod relief;
 
 use std::sync::Arc;
 
-use sealkv_actors::{Actor, ConnectionId, MAX_PAYLOAD, Progress, TICK_MILLIS, ToHost, ToTrusted};
+use sealkv_actors::{
+    Actor, ConnectionId, MAX_OPENINGS, MAX_PAYLOAD, Progress, TICK_MILLIS, ToHost, ToTrusted,
+};
 use sealkv_resp::{Protocol, Writer};
 
 use crate::Journal;
@@ -26,9 +28,6 @@ const IDLE_MILLIS: u64 = 1000;
 
 /// How long clients have to take their replies after [`ToTrusted::Stop`].
 const STOP_GRACE_MILLIS: u64 = 2000;
-
-/// The most connections that can be turned away between two runs.
-const MAX_REJECTED: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
@@ -56,10 +55,10 @@ pub struct Worker {
 
 impl Worker {
     pub(crate) fn new(shared: Arc<Shared>, journal: Box<dyn Journal>) -> Self {
-        let rejected = Vec::with_capacity(MAX_REJECTED);
+        let rejected = Vec::with_capacity(MAX_OPENINGS);
         let footprint = Batcher::FOOTPRINT
             + Workspace::FOOTPRINT
-            + MAX_REJECTED * size_of::<(ConnectionId, Failure)>();
+            + MAX_OPENINGS * size_of::<(ConnectionId, Failure)>();
         Self {
             journal,
             connections: Connections::new(Arc::clone(&shared)),
@@ -92,7 +91,7 @@ impl Worker {
 
     fn reject(&mut self, id: ConnectionId, failure: Failure) {
         self.shared.counters.connections_rejected.add(1);
-        if self.rejected.len() < MAX_REJECTED {
+        if self.rejected.len() < MAX_OPENINGS {
             self.rejected.push((id, failure));
         }
     }

@@ -105,6 +105,8 @@ fn hostile_patterns_end_quickly() {
     let quadratic = format!("*[{}]b", "a".repeat(MIB));
     let refused = text(&host.exchange(0, request(&["KEYS", &quadratic])));
     assert!(refused.starts_with("-ERR the pattern takes too many steps"), "{refused}");
+    let refused = host.ask(0, &format!("CONFIG GET{}", " *x".repeat(1025)));
+    assert_eq!(refused, "-ERR CONFIG GET takes at most 1024 patterns\r\n");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use sealkv_server::{Server, Settings, SettingsError};
 use sealkv_store_core::arena::HeapSource;
 use sealkv_store_core::{Config, Engine, Seed};
 
-use crate::host::{Host, MIB, request, server, server_on};
+use crate::host::{Host, MIB, replies, request, server, server_on};
 
 #[test]
 fn a_request_may_arrive_a_byte_at_a_time() {
@@ -72,6 +72,18 @@ fn a_long_pipeline_does_not_keep_others_waiting() {
     assert!(host.round(), "one run does not finish the pipeline");
     assert_eq!(host.sockets[other].received.len(), "$2\r\n64\r\n".len());
     assert!(host.read(0).ends_with(":9000\r\n"));
+}
+
+#[test]
+fn one_costly_command_ends_a_run() {
+    let mut host = Host::default();
+    host.ask(0, &(0..3000).map(|key| format!("SET {key} v;")).collect::<String>());
+    for command in ["KEYS none", "INCRBYFLOAT f 1e-4900", "SETRANGE k 2000000 x\r\nDEL k"] {
+        host.write(0, format!("{command}\r\n").repeat(10));
+        host.round();
+        assert_eq!(replies(&host.sockets[0].received).len(), 1, "{command}");
+        host.read(0);
+    }
 }
 
 #[test]
