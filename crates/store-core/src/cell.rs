@@ -247,9 +247,12 @@ impl Cells {
         cell: CellRef,
         buffer: &mut CellBuffer<N>,
     ) -> Result<u32> {
-        let copy = self.copy_in(cell.place, buffer).ok_or(Forged);
-        copy.and_then(|copy| self.verify(role, cell.stamp, copy))
-            .map_err(|Forged| self.violated(role).into())
+        if let Some(copy) = self.copy_in(cell.place, buffer)
+            && let Ok(number) = self.verify(role, cell.stamp, copy)
+        {
+            return Ok(number);
+        }
+        Err(self.violated(role).into())
     }
 
     #[inline(always)]

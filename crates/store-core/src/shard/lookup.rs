@@ -41,24 +41,21 @@ impl Shard {
         self.tree.prefetch(Leaf::bucket(self.table.bucket_of(key.hash.address)));
     }
 
-    /// Stage 2. Returns the reference to the key's bucket. An error is left for the lookup to meet.
+    /// Stage 2: the reference to the bucket of `address`. An error is left for the lookup to meet.
     #[inline]
-    pub fn prefetch_bucket(&mut self, address: Address) -> Option<CellRef> {
-        let cell = self.tree.get(Leaf::bucket(self.table.bucket_of(address))).ok()?;
-        self.tree.cells.prefetch(cell);
-        Some(cell)
+    pub fn bucket_ref(&mut self, address: Address) -> Option<CellRef> {
+        self.tree.get(Leaf::bucket(self.table.bucket_of(address))).ok()
     }
 
-    /// Stage 3: verifies the bucket that stage 2 found, and starts to fetch the entry.
+    /// Stage 3: verifies the bucket that stage 2 found, and returns the entry to fetch.
     #[inline]
-    pub fn probe(&mut self, key: &mut Key<'_>, cell: CellRef) {
+    pub fn probe(&mut self, key: &mut Key<'_>, cell: CellRef) -> Option<CellRef> {
         let bucket = self.table.bucket_of(key.hash.address);
-        if self.bucket.load(&mut self.tree, bucket, cell, self.tracker.is_on()).is_ok() {
-            let index = self.bucket.find_hint(key.hash.hint, self.bucket.len());
-            let slot = index.map_or(Probe::NONE.slot, |index| self.bucket.slot(index));
-            self.tree.cells.prefetch(slot.entry);
-            key.probe = Probe { slot, taken_at: self.changes, bucket };
-        }
+        self.bucket.load(&mut self.tree, bucket, cell, self.tracker.is_on()).ok()?;
+        let index = self.bucket.find_hint(key.hash.hint, self.bucket.len());
+        let slot = index.map_or(Probe::NONE.slot, |index| self.bucket.slot(index));
+        key.probe = Probe { slot, taken_at: self.changes, bucket };
+        Some(slot.entry)
     }
 
     /// The key's entry, if it is live. One that is not is reclaimed.

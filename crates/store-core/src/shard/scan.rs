@@ -88,8 +88,10 @@ impl Shard {
 
     /// Starts to fetch the bucket that a walk comes to next. An error is left for it to meet.
     pub(super) fn prefetch_bucket_at(&mut self, position: Position) {
-        if position < Position::END {
-            self.prefetch_bucket(position.address());
+        if position < Position::END
+            && let Some(cell) = self.bucket_ref(position.address())
+        {
+            self.tree.cells.prefetch(cell);
         }
     }
 }

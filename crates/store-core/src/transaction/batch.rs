@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use super::{Transaction, check_value_len, room};
+use crate::cell::CellRef;
 use crate::error::Result;
 use crate::{Cause, Change, Key, MAX_SHARDS, Value};
 
@@ -48,16 +49,28 @@ impl Transaction<'_> {
                 shard.prefetch_leaf(key);
             }
         }
-        let mut buckets = [None; STAGE_WIDTH];
-        for (key, bucket) in group.iter_mut().map(&key_of).zip(&mut buckets) {
-            *bucket = self
-                .shard_of(key)
-                .ok()
-                .and_then(|(shard, _)| shard.prefetch_bucket(key.hash.address));
+        let mut cells = [(0, None); STAGE_WIDTH];
+        let cells = &mut cells[..group.len()];
+        for (key, cell) in group.iter_mut().map(&key_of).zip(&mut *cells) {
+            let bucket =
+                self.shard_of(key).ok().and_then(|(shard, _)| shard.bucket_ref(key.hash.address));
+            *cell = (key.hash.shard, bucket);
         }
-        for (key, bucket) in group.iter_mut().map(&key_of).zip(&buckets) {
-            if let (Ok((shard, _)), Some(bucket)) = (self.shard_of(key), bucket) {
-                shard.probe(key, *bucket);
+        self.prefetch(cells);
+        for (key, (_, cell)) in group.iter_mut().map(&key_of).zip(&mut *cells) {
+            *cell = cell.and_then(|bucket| self.shard_of(key).ok()?.0.probe(key, bucket));
+        }
+        self.prefetch(cells);
+    }
+
+    /// A prefetch holds up the CPU until its address is translated. In a loop with nothing else,
+    /// those waits overlap too.
+    #[inline]
+    fn prefetch(&self, cells: &[(u8, Option<CellRef>)]) {
+        for &(shard, cell) in cells {
+            if let (Some(shard), Some(cell)) = (&self.shards[usize::from(shard) % MAX_SHARDS], cell)
+            {
+                shard.tree.cells.prefetch(cell);
             }
         }
     }
