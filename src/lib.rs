@@ -24,3 +24,9 @@ mod store;
 
 pub use sealkv_store_core::EvictionPolicy;
 pub use store::{Batch, Builder, Error, ErrorKind, Iter, Keys, Result, Stats, Store, Ttl};
+
+/// Runs the examples of the manual with the doc tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;

@@ -5,6 +5,7 @@ mod cache;
 mod cipher;
 mod eviction;
 mod expiry;
+mod format;
 mod honest;
 mod host;
 mod hostile;
