@@ -1,7 +1,7 @@
 //! What all handles of a store share: the engine, its clock, and the thread that reclaims expired
 //! keys. A store that has never had an expiry runs no thread and reads no clock.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -17,7 +17,7 @@ const BUSY_PAUSE: Duration = Duration::from_millis(1);
 
 pub(super) struct Shared {
     pub engine: Arc<Engine>,
-    clock: Clock,
+    clock: Arc<Clock>,
     keeps_time: AtomicBool,
     /// Dropping the sender stops the thread.
     sweeper: Mutex<Option<(Sender<()>, JoinHandle<()>)>>,
@@ -25,7 +25,7 @@ pub(super) struct Shared {
 
 impl Shared {
     pub fn new(engine: Engine) -> Self {
-        let clock = Clock { started: Instant::now(), unix_at_start: Clock::wall() };
+        let clock = Arc::new(Clock { started: Instant::now(), origin: AtomicU64::new(0) });
         Self {
             engine: Arc::new(engine),
             clock,
@@ -50,7 +50,7 @@ impl Shared {
         let mut sweeper = self.sweeper.lock().unwrap_or_else(PoisonError::into_inner);
         if sweeper.is_none() {
             let (engine, clock, (stop, stopped)) =
-                (Arc::clone(&self.engine), self.clock, mpsc::channel());
+                (Arc::clone(&self.engine), Arc::clone(&self.clock), mpsc::channel());
             let sweep = move || {
                 let mut pause = IDLE_PAUSE;
                 while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
@@ -84,20 +84,39 @@ impl Drop for Shared {
     }
 }
 
-#[derive(Clone, Copy)]
+/// It follows the wall clock forwards, and goes on by elapsed time after that is set back.
 struct Clock {
     started: Instant,
-    unix_at_start: Duration,
+    /// The most by which the wall clock has been ahead of the time since `started`, in microseconds.
+    origin: AtomicU64,
 }
 
 impl Clock {
-    fn wall() -> Duration {
-        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    fn now(&self) -> UnixMillis {
+        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.reading(wall, self.started.elapsed())
     }
 
-    /// The wall clock counts time spent suspended, and elapsed time goes on when the wall clock is
-    /// set back.
-    fn now(self) -> UnixMillis {
-        UnixMillis(Self::wall().max(self.unix_at_start + self.started.elapsed()).as_millis() as u64)
+    fn reading(&self, wall: Duration, elapsed: Duration) -> UnixMillis {
+        let ahead = wall.saturating_sub(elapsed).as_micros() as u64;
+        let origin = self.origin.load(Ordering::Relaxed);
+        if ahead > origin {
+            self.origin.fetch_max(ahead, Ordering::Relaxed);
+        }
+        UnixMillis((origin.max(ahead) + elapsed.as_micros() as u64) / 1000)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_goes_on_after_the_wall_clock_jumps_ahead_and_back() {
+        let clock = Clock { started: Instant::now(), origin: AtomicU64::new(0) };
+        let read = |(wall, elapsed)| {
+            clock.reading(Duration::from_secs(wall), Duration::from_secs(elapsed)).0 / 1000
+        };
+        assert_eq!([(100, 0), (5000, 1), (102, 2), (103, 3)].map(read), [100, 5000, 5001, 5002]);
     }
 }

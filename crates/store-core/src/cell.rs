@@ -98,6 +98,10 @@ impl CellRef {
     /// No cell. It encodes as zeros.
     pub const NULL: Self = Self { place: Place::NOWHERE, stamp: Stamp(0) };
 
+    /// Stands in for a cell that failed its check when the table had to grow past it. Its place is
+    /// of no class, and no seal has its stamp, so it never opens.
+    pub const LOST: Self = Self { place: Place::from_bits(1), stamp: Stamp(0) };
+
     #[inline]
     pub fn is_null(self) -> bool {
         self.place == Place::NOWHERE

@@ -29,6 +29,9 @@ impl Leaf {
     /// How many buckets there can be, and how many pages.
     pub const RANGE: u32 = 1 << 29;
 
+    /// How many leaves a node covers, for each level below the root.
+    pub const SPANS: [u32; HEIGHT - 1] = [1 << 5, 1 << 10, 1 << 15, 1 << 20, 1 << 25];
+
     #[inline]
     pub const fn bucket(number: u32) -> Self {
         Self(number % Self::RANGE)

@@ -29,6 +29,13 @@ impl Pages {
             // The rest of the list is lost, which costs only numbers.
             self.freed = None;
         }
+        // Fresh numbers under a damaged node are skipped, a level of the tree at a time.
+        for span in Leaf::SPANS {
+            if self.freed.is_some() || tree.find(Leaf::page(self.fresh)).is_ok() {
+                break;
+            }
+            self.fresh = (self.fresh + 1).next_multiple_of(span).min(Leaf::RANGE);
+        }
         let page = self.freed.unwrap_or(PageId(self.fresh));
         if page.0 == Leaf::RANGE {
             return Err(Shortage::Capacity.into());

@@ -160,5 +160,8 @@ fn trusted_budget(text: &str) -> Result<usize, String> {
 }
 
 fn too_small(bytes: u64) -> String {
-    format!("that is {bytes} bytes, and the least is {}", size::format(MIN_MEMORY))
+    format!(
+        "that is {bytes} bytes, and the least is {} ({MIN_MEMORY} bytes)",
+        size::format(MIN_MEMORY)
+    )
 }

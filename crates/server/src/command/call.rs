@@ -7,7 +7,7 @@ use std::sync::Arc;
 use sealkv_resp::{MAX_HEADER_LEN, Sink, Writer, parse_integer};
 use sealkv_store_core::{Error, Found, Key, Keyspace, Kind, Transaction, Write};
 
-use super::{Failure, Outcome, Plan};
+use super::{Failure, Outcome, Plan, multi};
 use crate::budget::{Budget, Lease};
 use crate::buffer::Buffer;
 use crate::clock::Now;
@@ -92,6 +92,12 @@ impl<'c, 'e> Call<'c, 'e> {
     #[inline]
     pub fn answer(&mut self, plan: Plan, len: usize) {
         let outcome = match plan {
+            Plan::Run(..) | Plan::UnknownCommand
+                if (self.session.in_refused_multi || matches!(plan, Plan::UnknownCommand))
+                    && let Some(refusal) = multi::refusal(self.arguments[0], self.session) =>
+            {
+                Err(refusal)
+            }
             Plan::Run(_, handler) => {
                 self.workspace.tally.commands += 1;
                 let room = self.reply.sink.reserve(SHORT_REPLY).map_err(Failure::from);

@@ -26,7 +26,7 @@ pub(super) fn get(call: &mut Call) -> Outcome {
     let all = [
         ("appendonly", "no".to_owned()),
         ("bind", settings.host.bind.clone()),
-        ("buffer-budget", settings.buffer_budget.to_string()),
+        ("buffer-memory", settings.buffer_budget.to_string()),
         ("cluster-enabled", "no".to_owned()),
         ("databases", DATABASES.to_string()),
         ("maxclients", settings.max_connections.to_string()),

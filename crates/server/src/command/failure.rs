@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use sealkv_store_core::Error;
+use sealkv_store_core::{Error, Shortage};
 
 use crate::budget::Exhausted;
 use crate::glob::TooCostly;
@@ -65,7 +65,10 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
             Error::Integrity(_) => format!("INTEGRITY {error}").into(),
-            Error::Full(_) => Self::new("OOM command not allowed when used memory > 'maxmemory'."),
+            Error::Full(Shortage::MemoryLimit) => {
+                Self::new("OOM command not allowed when used memory > 'maxmemory'.")
+            }
+            Error::Full(_) => format!("OOM {error}").into(),
             _ => format!("ERR {error}").into(),
         }
     }

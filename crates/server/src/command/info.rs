@@ -83,6 +83,8 @@ fn server(report: &mut Report, call: &Call, _: &Stats) {
 
 fn clients(report: &mut Report, call: &Call, _: &Stats) {
     report.field("connected_clients", call.shared.counters.connected.get());
+    // Tools need the field. No command blocks on a key.
+    report.field("blocked_clients", 0);
     report.field("maxclients", call.shared.settings.max_connections);
 }
 

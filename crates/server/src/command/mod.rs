@@ -13,6 +13,7 @@ mod failure;
 mod info;
 mod introspection;
 mod keys;
+mod multi;
 mod numbers;
 mod plan;
 mod scan;

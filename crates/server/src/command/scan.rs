@@ -98,7 +98,9 @@ pub(super) fn scan(call: &mut Call) -> Outcome {
 }
 
 pub(super) fn randomkey(call: &mut Call) -> Outcome {
-    call.workspace.work += 64;
+    // It walks past the keys of other databases.
+    let own = call.store.count(call.session.keyspace)?.keys;
+    call.workspace.work += 64 + call.store.stats().keys.checked_div(own).unwrap_or(0) as usize;
     match call.store.random_key(call.session.keyspace)? {
         Some(key) => call.reply.bulk(key),
         None => call.reply.null(),

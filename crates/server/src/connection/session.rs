@@ -50,6 +50,8 @@ pub(crate) struct Session {
     pub library_name: Option<Label>,
     pub library_version: Option<Label>,
     pub wait: Option<Wait>,
+    /// Whether it is between a refused `MULTI` and its `EXEC`.
+    pub in_refused_multi: bool,
     /// Whether no further request may run.
     pub ended: bool,
 }
@@ -70,6 +72,7 @@ impl Session {
             library_name: None,
             library_version: None,
             wait: None,
+            in_refused_multi: false,
             ended: false,
         }
     }

@@ -1,6 +1,9 @@
 //! Sampling keys to evict. A bucket's keys are a random sample, and one check verifies them all.
 
+use core::ops::Range;
+
 use super::{Context, Shard};
+use crate::cell::CellRef;
 use crate::census::positions_of;
 use crate::dice::weighted_index;
 use crate::error::Result;
@@ -39,15 +42,33 @@ impl Shard {
         if self.evictable() == 0 {
             return Ok(None);
         }
-        let mut at = self.random_position();
+        // Keys with an expiry may be rare, so the search for one starts in a zone that has some.
+        if self.limit.policy.needs_expiry() {
+            let weights = self.census.zones.iter().map(|zone| zone.expiring.into());
+            if let Some(zone) = weighted_index(weights, self.dice.below(self.census.expiring))
+                && let Some(candidate) = self.sample_within(positions_of(zone), spared, now)?
+            {
+                return Ok(Some(candidate));
+            }
+        }
+        self.sample_within(0..Position::END.0, spared, now)
+    }
+
+    fn sample_within(
+        &mut self,
+        range: Range<u32>,
+        spared: Option<KeyHash>,
+        now: UnixMillis,
+    ) -> Result<Option<Candidate>> {
+        let mut at = Position(range.start + self.dice.below(range.len() as u64) as u32);
         let mut walked = 0;
-        while walked < Position::END.0 {
+        while walked < range.len() {
             if let Some(candidate) = self.sample_bucket(at.address(), spared, now)? {
                 return Ok(Some(candidate));
             }
-            let end = self.table.end_of_bucket(at);
-            walked += end.0 - at.0;
-            at = Position(end.0 % Position::END.0);
+            let end = self.table.end_of_bucket(at).0.min(range.end);
+            walked += (end - at.0) as usize;
+            at = Position(if end == range.end { range.start } else { end });
         }
         Ok(None)
     }
@@ -57,17 +78,6 @@ impl Shard {
         self.check_not_torn(hit.entry.address)?;
         let cause = if self.is_live(&hit, context.now) { Cause::Evicted } else { Cause::Expired };
         self.reclaim(&hit, cause, context)
-    }
-
-    /// Keys with an expiry may be rare, so the search for one starts in a zone that has some.
-    fn random_position(&mut self) -> Position {
-        let mut range = 0..Position::END.0;
-        if self.limit.policy.needs_expiry() {
-            let weights = self.census.zones.iter().map(|zone| zone.expiring.into());
-            range = weighted_index(weights, self.dice.below(self.census.expiring))
-                .map_or(range, positions_of);
-        }
-        Position(range.start + self.dice.below(range.len() as u64) as u32)
     }
 
     fn sample_bucket(
@@ -86,7 +96,8 @@ impl Shard {
         let (mut best, mut sample_size) = (None, 0);
         for index in 0..self.bucket.len() {
             let slot = self.bucket.slot(index);
-            if Some(slot.hint) == spared || policy.needs_expiry() && !slot.expiring {
+            let is_safe = Some(slot.hint) == spared || policy.needs_expiry() && !slot.expiring;
+            if is_safe || slot.entry == CellRef::LOST {
                 continue;
             }
             let score = match policy {

@@ -1,10 +1,11 @@
 //! Growing and shrinking the table, by at most one bucket for each insert or removal.
 //!
-//! A step that meets damage or gets no memory is dropped, and tried again with the next change.
-//! Until then buckets run longer than planned, and every key is still served.
+//! A split goes on past damage, so that one bad cell does not slow and then stop its whole shard.
+//! What cannot be read is marked as lost in each half where it might belong, and lookups there
+//! fail. Any other step that fails is tried again with the next change.
 
 use super::Shard;
-use crate::bucket::MAX_SLOTS;
+use crate::bucket::{MAX_SLOTS, Slot};
 use crate::cell::CellRef;
 use crate::error::Result;
 use crate::merkle::Leaf;
@@ -26,17 +27,30 @@ impl Shard {
     }
 
     fn split(&mut self, buddies: Buddies) -> Result<()> {
-        self.load_bucket(buddies.low)?;
+        if self.load_bucket(buddies.low).is_err() {
+            let link = self.tree.find_or_create(Leaf::bucket(buddies.high))?;
+            self.tree.set(link, CellRef::LOST);
+            self.note_change(buddies.low);
+            self.table = Table::with_buckets(buddies.high + 1);
+            return Ok(());
+        }
         self.prefetch_entries(|_| true);
         self.buddy.clear(self.tracker.is_on());
-        let mut moves = [false; MAX_SLOTS];
-        // An entry's address counts only once its seal is verified: a false one would hide the key.
-        for (index, moves) in moves.iter_mut().enumerate().take(self.bucket.len()) {
-            *moves = buddies.is_high(self.open(self.bucket.slot(index))?.entry.address);
-        }
-        for index in (0..self.bucket.len()).rev().filter(|index| moves[*index]) {
-            self.buddy.push(self.bucket.slot(index));
-            self.bucket.swap_remove(index);
+        for index in (0..self.bucket.len()).rev() {
+            let slot = self.bucket.slot(index);
+            // An address counts only once its entry is verified: a false one would hide the key.
+            match self.open(slot) {
+                Ok(hit) if buddies.is_high(hit.entry.address) => {
+                    self.buddy.push(slot);
+                    self.bucket.swap_remove(index);
+                }
+                Ok(_) => {}
+                Err(_) => {
+                    let lost = Slot { entry: CellRef::LOST, expiring: false, ..slot };
+                    self.buddy.push(lost);
+                    self.bucket.set(index, lost);
+                }
+            }
         }
         // The new bucket is beyond the table, where no lookup sees it, until the last line.
         self.buddy.save(&mut self.tree, buddies.high)?;

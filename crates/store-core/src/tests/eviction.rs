@@ -2,8 +2,9 @@
 
 use std::vec;
 
+use super::host::Host;
 use super::store::{MIB, Store, limited, numbered};
-use crate::{Config, Error, EvictionPolicy, MemoryLimit, Shortage};
+use crate::{Config, Error, EvictionPolicy, Keyspace, MemoryLimit, Shortage, Value, Write};
 
 const VALUE: [u8; 200] = [7; 200];
 const FULL: Result<(), Error> = Err(Error::Full(Shortage::MemoryLimit));
@@ -122,4 +123,45 @@ fn a_limit_can_be_set_on_a_store_that_has_data() {
         .unwrap();
     store.put(0, &VALUE).unwrap();
     assert!(store.stats().arena_used < 2 * MIB);
+}
+
+#[test]
+fn a_write_that_cannot_fit_beside_its_own_key_evicts_nothing() {
+    let store = Store::new(limited(8 * MIB, EvictionPolicy::AllKeysLru));
+    store.put(0, &vec![0; 4 << 20]).unwrap();
+    store.fill(1..10_000);
+    let written = store
+        .with(|transaction| transaction.write_at(&store.key(&numbered(0)), 0, &vec![1; 3 << 20]));
+    assert_eq!((written.map(drop), store.stats().keys), (FULL, 10_000));
+}
+
+#[test]
+fn a_full_store_can_move_a_value_to_another_key_but_not_copy_it() {
+    let (store, value) =
+        (Store::new(limited(8 * MIB, EvictionPolicy::NoEviction)), vec![0; 4 << 20]);
+    store.put(0, &value).unwrap();
+    let names = [0, 1, 2].map(numbered);
+    let [from, to, absent] = names.each_ref().map(|name| store.key(name));
+    let put_and_remove = |removed| {
+        let mut writes = [Write::Put(to, Value::string(&value)), Write::Remove(removed)];
+        store.with(|transaction| transaction.apply(&mut writes)).map(drop)
+    };
+    assert_eq!([put_and_remove(absent), put_and_remove(from)], [FULL, Ok(())]);
+    assert_eq!((store.count_present(0..1), store.count_present(1..2)), (0, 1));
+}
+
+#[test]
+fn room_is_found_without_walking_the_table() {
+    for policy in [EvictionPolicy::AllKeysLru, EvictionPolicy::VolatileLru] {
+        let mut host = Host::default();
+        let store = Store::on(limited(8 * MIB, policy), &mut host);
+        let lone = store.engine.key(Keyspace(1), b"lone").unwrap();
+        store.with(|transaction| transaction.put(&lone, Value::string(b""))).unwrap();
+        (0..5).for_each(|number| store.put_until(number, &[0; 1000], Some(9000)).unwrap());
+        store.fill((5..).take_while(|_| store.stats().evicted_keys == 0));
+        store.with(|transaction| transaction.flush(Keyspace(1))).unwrap();
+        let reads = host.state().reads;
+        store.put(u32::MAX, &[0; 2000]).unwrap();
+        assert!(host.state().reads - reads < 4000, "{policy}, among 85,000 keys");
+    }
 }

@@ -42,7 +42,7 @@ pub struct Written {
 
 impl Written {
     /// The last four bytes of a cell are in the clear, so the host knows them too.
-    fn owner(&self) -> u32 {
+    pub fn owner(&self) -> u32 {
         u32::from_le_bytes(field(self.words.last().unwrap(), 4))
     }
 

@@ -11,7 +11,7 @@ use proptest::test_runner::TestRunner;
 use super::host::{Attack, Host};
 use super::model::Model;
 use super::operation::{Content, Operation, config, operation};
-use super::store::{Store, numbered};
+use super::store::{Store, numbered, starved};
 use super::{seeded, spy};
 use crate::cell::Role;
 use crate::{Config, Error, Violation};
@@ -171,4 +171,31 @@ fn no_key_or_value_ever_reaches_the_arena() {
         };
         assert!(!has(b"secret") && !has(b"key:00"));
     }
+}
+
+#[test]
+fn the_table_grows_past_a_damaged_entry_or_bucket() {
+    for (role, most_refused) in [(Role::Entry, 10), (Role::Bucket, 2000)] {
+        let (host, store) = filled(200);
+        host.state().history.clear();
+        store.fill(7..8);
+        assert!(host.attack(Attack::Flip(role), 0));
+        let stored = (200..30_000).filter(|number| store.put(*number, b"v").is_ok()).count();
+        assert!(stored + most_refused > 29_800, "{role:?}: {stored}");
+        assert!((0..200).all(|number| store.get(number) != Ok(None)));
+        assert!(matches!(store.get(7), Err(Error::Integrity(_))));
+    }
+}
+
+#[test]
+fn large_values_are_stored_past_a_damaged_node_of_pages() {
+    let mut host = Host::default();
+    let store = Store::on(starved(Config { shards: Some(1), ..Config::default() }), &mut host);
+    store.put(0, &[0; 5000]).unwrap();
+    store.fill(1..20_000);
+    // Level 0 of the tree has the nodes of pages from this index on.
+    host.state().history.retain(|cell| cell.owner() == (Role::Node as u32) << 29 | 1 << 24);
+    assert!(host.attack(Attack::Flip(Role::Node), 0));
+    assert_eq!(store.get(0), Err(Error::Integrity(Violation::Node)));
+    (1..100).for_each(|number| store.put(number, &[1; 5000]).unwrap());
 }

@@ -129,7 +129,7 @@ impl Transaction<'_> {
             }
         }
         let (puts, bytes) = needs.iter().fold((0, 0), |sum, need| (sum.0 + need.0, sum.1 + need.1));
-        if puts > 0 {
+        if puts > 0 && !self.is_move(writes)? {
             self.make_room(puts, bytes, None)?;
         }
         for group in writes.chunks_mut(STAGE_WIDTH) {
@@ -142,6 +142,18 @@ impl Transaction<'_> {
             tree.allocator.reserve(&mut tree.cells, puts, bytes + bytes / 4)?;
         }
         Ok(())
+    }
+
+    /// Whether the batch gives one key a value no longer than that of another, which it removes. As in
+    /// Redis, a full store can still rename.
+    fn is_move(&mut self, writes: &[Write<'_>]) -> Result<bool> {
+        let ([Write::Put(_, value), Write::Remove(from)]
+        | [Write::Remove(from), Write::Put(_, value)]) = writes
+        else {
+            return Ok(false);
+        };
+        self.room_beside(0)?;
+        Ok(self.peek(from)?.is_some_and(|found| found.len() >= value.bytes.len()))
     }
 
     /// Returns the indexes of the removals that found no key.

@@ -153,9 +153,12 @@ impl<'e> Transaction<'e> {
     /// Of a large value only the chunks concerned are sealed anew.
     pub fn write_at(&mut self, key: &Key<'_>, offset: usize, bytes: &[u8]) -> Result<usize> {
         check_value_len(offset.saturating_add(bytes.len()))?;
-        let gap = offset.saturating_sub(self.peek(key)?.map_or(0, |found| found.len()));
-        // Evicting the key itself would turn its value into zeros.
-        self.make_room(1, room::cost(key.bytes.len(), gap + bytes.len()), Some(key.hash))?;
+        let old_len = self.peek(key)?.map_or(0, |found| found.len());
+        let cost = room::cost(key.bytes.len(), offset.saturating_sub(old_len) + bytes.len());
+        // Evicting the key itself would turn its value into zeros. So it stays, and if the write
+        // cannot fit beside it, nothing else is evicted in vain.
+        self.room_beside(cost + room::cost(0, old_len))?;
+        self.make_room(1, cost, Some(key.hash))?;
         let (shard, context) = self.shard_of(key)?;
         let len = shard.write_at(key, offset, bytes, context)?;
         self.record(key, Change::WriteAt { offset, bytes });

@@ -8,7 +8,7 @@ use crate::cell::MAX_BODY;
 use crate::dice::weighted_index;
 use crate::error::{BadInput, Result, Shortage};
 use crate::hint::KeyHash;
-use crate::shard::Candidate;
+use crate::shard::{Candidate, Sweep};
 
 /// Sampling goes on to another shard until it has seen this many keys.
 const SAMPLE_SIZE: usize = 8;
@@ -34,19 +34,24 @@ impl Transaction<'_> {
         bytes: u64,
         spared: Option<KeyHash>,
     ) -> Result<()> {
+        match self.room_beside(bytes)? {
+            Some(target) => self.free_down_to(target, writes, spared),
+            None => Ok(()),
+        }
+    }
+
+    /// What the limit, if there is one, leaves for everything else beside `bytes`.
+    #[inline]
+    pub(super) fn room_beside(&self, bytes: u64) -> Result<Option<u64>> {
         if !self.writes {
             return Err(BadInput::NotLocked.into());
         }
         // Under a limit, shard 0 is held like all others.
         let limit = self.shards[0].as_ref().filter(|_| self.obeys_limit).map(|shard| shard.limit);
-        match limit.and_then(|limit| limit.cell_bytes(self.engine.shards.len())) {
-            Some(allowed) => self.free_down_to(
-                allowed.checked_sub(bytes).ok_or(Shortage::MemoryLimit)?,
-                writes,
-                spared,
-            ),
-            None => Ok(()),
-        }
+        let allowed = limit.and_then(|limit| limit.cell_bytes(self.engine.shards.len()));
+        allowed
+            .map(|allowed| allowed.checked_sub(bytes).ok_or(Shortage::MemoryLimit.into()))
+            .transpose()
     }
 
     fn free_down_to(&mut self, target: u64, writes: usize, spared: Option<KeyHash>) -> Result<()> {
@@ -55,13 +60,13 @@ impl Transaction<'_> {
         });
         let mut damaged = 0;
         while self.held().map(|shard| shard.tree.allocator.used_bytes()).sum::<u64>() > target {
-            // Flushed entries go before any live key. Expired ones cost more to find than a victim.
-            if self.held().any(|shard| shard.census.flushed > 0) && self.sweep()? {
+            // Flushed entries go first while they are easy to find. Other garbage is the last resort.
+            if self.held().any(|shard| shard.census.flushed > 0) && self.sweep()?.freed > 0 {
                 continue;
             }
             match self.evict(spared) {
                 Ok(true) => damaged = 0,
-                Ok(false) if self.sweep()? => {}
+                Ok(false) if self.sweep()?.work > 0 => {}
                 Ok(false) => return Err(Shortage::MemoryLimit.into()),
                 Err(error) if damaged == MAX_DAMAGED_SAMPLES => return Err(error),
                 Err(_) => damaged += 1,
@@ -70,11 +75,11 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Returns whether any zone was due.
-    fn sweep(&mut self) -> Result<bool> {
-        (0..self.engine.shards.len()).try_fold(false, |any, index| {
+    fn sweep(&mut self) -> Result<Sweep> {
+        (0..self.engine.shards.len()).try_fold(Sweep::default(), |sum, index| {
             let (shard, context) = self.shard(index)?;
-            Ok(any | (shard.sweep(SWEEP_WORK, context).work > 0))
+            let Sweep { work, freed } = shard.sweep(SWEEP_WORK, context);
+            Ok(Sweep { work: sum.work + work, freed: sum.freed + freed })
         })
     }
 
