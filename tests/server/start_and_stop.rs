@@ -59,7 +59,7 @@ fn a_bad_flag_gets_one_line_that_names_the_cause() {
         (&["--threads", "0"], "from 1 to 256"),
         (&["--maxclients", "many"], "whole number"),
         (&["--maxmemory", "lots\n\nmore"], "expected a size"),
-        (&["--maxmemory", "100"], "the least is 1mb, or 0 for no limit"),
+        (&["--maxmemory", "100"], "1mb (1048576 bytes), or 0 for no limit"),
         (&["--trusted-memory", "1m"], "1000000 bytes, and the least is 1mb"),
         (&["--maxmemory-policy", "lru"], "allkeys-lru"),
         (&["--mode", "fast"], "invalid value 'fast'"),

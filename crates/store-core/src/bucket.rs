@@ -47,9 +47,8 @@ impl Bucket {
     }
 
     /// Makes this an empty bucket.
-    pub fn clear(&mut self, with_usage: bool) {
-        (self.len, self.copy_of) = (0, None);
-        self.slot_len = if with_usage { LONG_SLOT } else { SHORT_SLOT };
+    pub fn clear(&mut self) {
+        (self.len, self.slot_len, self.copy_of) = (0, SHORT_SLOT, None);
         self.buffer.compose(HEADER_LEN);
     }
 
@@ -60,24 +59,15 @@ impl Bucket {
 
     /// Reads and verifies bucket `number`, whose reference in the tree is `cell`.
     #[inline]
-    pub fn load(
-        &mut self,
-        tree: &mut Tree,
-        number: u32,
-        cell: CellRef,
-        with_usage: bool,
-    ) -> Result<()> {
+    pub fn load(&mut self, tree: &mut Tree, number: u32, cell: CellRef) -> Result<()> {
         (self.len, self.copy_of) = (0, None);
         if cell.is_null() {
-            self.clear(with_usage);
+            self.clear();
         } else {
             tree.cells.open(Role::Bucket, cell, &mut self.buffer)?;
             let header = u16::from_le_bytes(field(self.buffer.body(), 0));
             self.len = usize::from(header & !HAS_USAGE);
             self.slot_len = if header & HAS_USAGE == 0 { SHORT_SLOT } else { LONG_SLOT };
-            if with_usage && self.slot_len == SHORT_SLOT {
-                self.add_usage();
-            }
         }
         self.copy_of = Some(number);
         Ok(())
@@ -157,6 +147,9 @@ impl Bucket {
     #[inline]
     pub fn set(&mut self, index: usize, slot: Slot) {
         self.copy_of = None;
+        if slot.usage != Usage(0) && self.slot_len == SHORT_SLOT {
+            self.add_usage();
+        }
         let (start, slot_len) = (self.start_of(index), self.slot_len);
         let bytes = &mut self.buffer.body_mut()[start..start + slot_len];
         let mark = slot.hint.0 | if slot.expiring { EXPIRING } else { 0 };
@@ -179,7 +172,7 @@ impl Bucket {
         self.len -= 1;
     }
 
-    /// Widens the slots of a bucket that was written before the policy needed usage.
+    /// Widens the slots when the first usage arrives. A removal never does, so it needs no memory.
     #[cold]
     fn add_usage(&mut self) {
         self.slot_len = LONG_SLOT;

@@ -62,10 +62,9 @@ impl Shard {
     fn repoint_slot(&mut self, address: Address, from: Place, to: Place) -> Result<bool> {
         let number = self.table.bucket_of(address);
         let Some(link) = self.tree.find(Leaf::bucket(number))? else { return Ok(false) };
-        // The bucket is loaded in the form that it has and saved where it is, so nothing is
-        // allocated or freed during the move.
+        // The bucket is saved where it is, so nothing is allocated or freed during the move.
         let home = self.tree.target(link);
-        self.bucket.load(&mut self.tree, number, home, false)?;
+        self.bucket.load(&mut self.tree, number, home)?;
         let index = self.bucket.slots().position(|slot| slot.entry.place == from);
         if let Some(index) = index {
             let slot = self.bucket.slot(index);
@@ -74,7 +73,6 @@ impl Shard {
             let cell = self.bucket.seal(&mut self.tree, number, home.place);
             self.tree.set(link, cell);
         }
-        self.bucket.clear(self.tracker.is_on());
         Ok(index.is_some())
     }
 }

@@ -51,7 +51,7 @@ impl Shard {
     #[inline]
     pub fn probe(&mut self, key: &mut Key<'_>, cell: CellRef) -> Option<CellRef> {
         let bucket = self.table.bucket_of(key.hash.address);
-        self.bucket.load(&mut self.tree, bucket, cell, self.tracker.is_on()).ok()?;
+        self.bucket.load(&mut self.tree, bucket, cell).ok()?;
         let index = self.bucket.find_hint(key.hash.hint, self.bucket.len());
         let slot = index.map_or(Probe::NONE.slot, |index| self.bucket.slot(index));
         key.probe = Probe { slot, taken_at: self.changes, bucket };
@@ -84,7 +84,7 @@ impl Shard {
         }
         let (number, index) = self.find_slot(hit.entry.address, hit.slot.entry.stamp)?;
         self.bucket.set(index, Slot { usage, ..hit.slot });
-        // Only a bucket from before the policy was set can need memory here. A read should not
+        // Only a bucket that had no usage yet can need memory here. A read should not
         // fail for that, and its own checks have passed.
         self.save_bucket(number).ok();
         self.compact();

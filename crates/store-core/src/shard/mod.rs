@@ -137,7 +137,6 @@ impl Shard {
     pub fn set_limit(&mut self, limit: MemoryLimit) {
         self.limit = limit;
         self.tracker.tracking = limit.policy.tracking();
-        self.bucket.clear(self.tracker.is_on());
     }
 
     /// Removes every key. It reads nothing, so it also ends any damage.
@@ -146,7 +145,7 @@ impl Shard {
         self.census.clear();
         self.table = Table::with_buckets(1);
         self.chunks.pages = Default::default();
-        self.bucket.clear(self.tracker.is_on());
+        self.bucket.clear();
         self.changes += 1;
         self.changed_at = [self.changes; CHANGE_RECORDS];
         (self.torn, self.sweeping) = Default::default();
@@ -168,7 +167,7 @@ impl Shard {
             return Ok(());
         }
         let cell = self.tree.get(Leaf::bucket(number))?;
-        self.bucket.load(&mut self.tree, number, cell, self.tracker.is_on())
+        self.bucket.load(&mut self.tree, number, cell)
     }
 
     /// Saves the bucket at hand as bucket `number`.

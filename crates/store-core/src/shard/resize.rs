@@ -35,7 +35,7 @@ impl Shard {
             return Ok(());
         }
         self.prefetch_entries(|_| true);
-        self.buddy.clear(self.tracker.is_on());
+        self.buddy.clear();
         for index in (0..self.bucket.len()).rev() {
             let slot = self.bucket.slot(index);
             // An address counts only once its entry is verified: a false one would hide the key.
@@ -61,7 +61,7 @@ impl Shard {
 
     fn merge(&mut self, buddies: Buddies) -> Result<()> {
         let high = self.tree.get(Leaf::bucket(buddies.high))?;
-        self.buddy.load(&mut self.tree, buddies.high, high, self.tracker.is_on())?;
+        self.buddy.load(&mut self.tree, buddies.high, high)?;
         self.load_bucket(buddies.low)?;
         if self.bucket.len() + self.buddy.len() > MAX_SLOTS {
             return Ok(());

@@ -3,12 +3,12 @@
 use std::vec;
 use std::vec::Vec;
 
-use super::host::Host;
+use super::host::{Attack, Host};
 use super::store::{MIB, Store, numbered};
 use crate::allocator::{MAX_SLACK, SizeClass};
 use crate::cell::{MAX_BODY, Role};
 use crate::dice::Dice;
-use crate::{Config, MAX_VALUE_LEN};
+use crate::{Config, EvictionPolicy, MAX_VALUE_LEN, MemoryLimit};
 
 fn one_shard() -> Config {
     Config { shards: Some(1), ..Config::default() }
@@ -90,4 +90,18 @@ fn a_small_write_into_a_large_value_seals_only_its_chunks() {
         value[offset..][..10].fill(2);
     }
     assert!(store.get(0).unwrap().unwrap() == value);
+}
+
+#[test]
+fn removals_need_no_memory_after_the_policy_starts_to_track_usage() {
+    let mut host = Host::default();
+    let store = Store::on(one_shard(), &mut host);
+    store.fill(0..5000);
+    host.attack(Attack::Refuse(true), 0);
+    let stored = (5000..).find(|number| store.put(*number, &[0; 16]).is_err()).unwrap();
+    store
+        .engine
+        .set_memory_limit(MemoryLimit { max_bytes: None, policy: EvictionPolicy::AllKeysLfu })
+        .unwrap();
+    assert!((0..stored).all(|number| store.remove(number) == Ok(true)));
 }
