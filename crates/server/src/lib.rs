@@ -10,9 +10,10 @@
 //! use sealkv_server::{Server, Settings};
 //! use sealkv_store_core::{Config, Engine, Seed, arena::HeapSource};
 //!
-//! # let (random_seed, random_id) = ([7; 32], [7; 20]);
+//! # let random_seed = [7; 32];
 //! let engine = Engine::new(&Config::default(), &Seed::new(random_seed), &mut HeapSource)?;
-//! let mut worker = Server::new(engine, Settings::default(), random_id)?.worker();
+//! let platform = std::sync::Arc::new(sealkv_attest::Native);
+//! let mut worker = Server::new(engine, Settings::default(), platform)?.worker();
 //!
 //! let (connection, address) = (ConnectionId(0), "127.0.0.1:6379".parse()?);
 //! worker.deliver(ToTrusted::Tick { unix_micros: 1_800_000_000_000_000, elapsed_micros: 0 });
@@ -43,6 +44,7 @@ mod long_double;
 mod recycled;
 mod server;
 mod settings;
+pub mod size;
 mod worker;
 
 pub use journal::{Journal, Position};

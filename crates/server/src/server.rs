@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use sealkv_attest::Platform;
 use sealkv_store_core::{Engine, Keyspace, NoEffects};
 
 use crate::budget::Budget;
@@ -22,6 +23,8 @@ pub struct Server(Arc<Shared>);
 pub(crate) struct Shared {
     pub engine: Engine,
     pub settings: Settings,
+    pub platform: Arc<dyn Platform>,
+    /// It tells clients one start from another.
     pub run_id: [u8; 20],
     pub budget: Arc<Budget>,
     pub clock: Clock,
@@ -29,20 +32,22 @@ pub(crate) struct Shared {
 }
 
 impl Server {
-    /// A server for `engine`. `run_id` is random, and tells clients one start from another.
+    /// A server for `engine`, with a new identity from `platform`.
     ///
     /// # Errors
-    /// A setting is out of range, or the engine has fewer than 16 keyspaces.
+    /// A setting is out of range, the engine has fewer than 16 keyspaces, or the platform failed.
     pub fn new(
         engine: Engine,
         settings: Settings,
-        run_id: [u8; 20],
+        platform: Arc<dyn Platform>,
     ) -> Result<Self, SettingsError> {
         settings.check()?;
         engine.key(Keyspace(DATABASES - 1), b"").map_err(|_| SettingsError::TooFewKeyspaces)?;
+        let mut run_id = [0; 20];
+        platform.fill_random(&mut run_id).map_err(SettingsError::Platform)?;
         let budget = Arc::new(Budget::new(settings.buffer_budget));
         let (clock, counters) = Default::default();
-        Ok(Self(Arc::new(Shared { engine, settings, run_id, budget, clock, counters })))
+        Ok(Self(Arc::new(Shared { engine, settings, platform, run_id, budget, clock, counters })))
     }
 
     /// A worker for one thread. It records no effects and holds no reply back.

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use sealkv_attest::PlatformError;
+
 const MIB: usize = 1024 * 1024;
 
 /// A server's limits.
@@ -12,13 +14,21 @@ pub struct Settings {
     /// The most bytes that all workers together hold for requests and replies. The default is
     /// 256 MiB, and the least is 4 MiB, or 1 MiB a thread if that is more.
     pub buffer_budget: usize,
+    /// Whether to serve nothing but attestation until an owner arrives. Otherwise the store starts as
+    /// a development store.
+    pub await_init: bool,
     /// What the host says about itself.
     pub host: HostFacts,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { max_connections: 10_000, buffer_budget: 256 * MIB, host: HostFacts::default() }
+        Self {
+            max_connections: 10_000,
+            buffer_budget: 256 * MIB,
+            await_init: false,
+            host: HostFacts::default(),
+        }
     }
 }
 
@@ -55,7 +65,7 @@ impl Default for HostFacts {
 }
 
 /// Why a server cannot start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SettingsError {
     /// [`Settings::max_connections`] is 0.
@@ -67,6 +77,8 @@ pub enum SettingsError {
     },
     /// The engine has fewer keyspaces than the server has databases.
     TooFewKeyspaces,
+    /// The platform gave no random bytes or no evidence.
+    Platform(PlatformError),
 }
 
 impl fmt::Display for SettingsError {
@@ -77,6 +89,7 @@ impl fmt::Display for SettingsError {
                 write!(f, "the buffer budget is too small; make it at least {} MiB", least / MIB)
             }
             Self::TooFewKeyspaces => f.write_str("the engine needs 16 keyspaces, one a database"),
+            Self::Platform(error) => error.fmt(f),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::{Parser, ValueEnum};
 use sealkv_store_core::EvictionPolicy;
 
-use super::size;
+use sealkv_server::size;
 
 const MIN_MEMORY: u64 = 1 << 20;
 const MAX_THREADS: usize = 256;

@@ -6,16 +6,17 @@
 mod config_file;
 mod flags;
 mod plan;
-mod size;
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use sealkv_attest::Native;
 use sealkv_enclave_runner::arena::{FileSource, MappedSource};
 use sealkv_enclave_runner::net::{Listener, Workers, raise_open_file_limit};
-use sealkv_server::{HostFacts, Server, SettingsError};
+use sealkv_server::{HostFacts, Server, SettingsError, size};
 use sealkv_store_core::arena::ArenaSource;
 use sealkv_store_core::{Engine, Seed};
 use tokio::signal::unix::{SignalKind, signal};
@@ -75,10 +76,11 @@ async fn serve(mut plan: Plan) -> Result<()> {
     };
     let engine = Engine::new(&plan.engine, &Seed::new(random()?), &mut *arenas)
         .map_err(|error| anyhow!("cannot start the engine: {error}"))?;
-    let server = Server::new(engine, plan.server, random()?).map_err(|error| match error {
-        SettingsError::BudgetTooSmall { .. } => anyhow!("--buffer-memory: {error}"),
-        _ => error.into(),
-    })?;
+    let server =
+        Server::new(engine, plan.server, Arc::new(Native)).map_err(|error| match error {
+            SettingsError::BudgetTooSmall { .. } => anyhow!("--buffer-memory: {error}"),
+            _ => error.into(),
+        })?;
     let workers = Workers::start((0..threads).map(|_| server.worker()))
         .with_context(|| format!("cannot start {threads} worker threads"))?;
 

@@ -127,7 +127,8 @@ fn cluster(report: &mut Report, _: &Call, _: &Stats) {
 
 fn sealkv(report: &mut Report, call: &Call, stats: &Stats) {
     let budget = &call.shared.budget;
-    report.field("enclave_mode", "native");
+    report.field("enclave_mode", call.shared.platform.mode());
+    report.field("enclave_exits", call.shared.platform.exits());
     report.field("crypto_backend", stats.backend.name());
     report.field("integrity_failures", stats.integrity_failures);
     report.field("trusted_memory_used", stats.trusted_memory_used);
