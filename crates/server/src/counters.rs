@@ -27,6 +27,7 @@ pub(crate) struct Counters {
     pub connected: Counter,
     pub connections_received: Counter,
     pub connections_rejected: Counter,
+    pub failed_logins: Counter,
     pub connections_evicted: Counter,
     pub commands: Counter,
     pub errors: Counter,

@@ -3,7 +3,7 @@
 //!
 //! A request travels from `connection` (its buffers) through `worker` (batching and scheduling) and
 //! `command` (the table and the handlers) to the engine, and back. All memory that clients can make
-//! the server hold is drawn from one `budget`.
+//! the server hold is drawn from one `budget`. Who may do what is decided in `ownership`.
 //!
 //! ```
 //! use sealkv_actors::{Actor, ConnectionId, ToHost, ToTrusted};
@@ -41,6 +41,7 @@ mod counters;
 mod glob;
 mod journal;
 mod long_double;
+mod ownership;
 mod recycled;
 mod server;
 mod settings;
@@ -48,6 +49,7 @@ pub mod size;
 mod worker;
 
 pub use journal::{Journal, Position};
+pub use ownership::{MAX_POLICY_LEN, Policy, PolicyError};
 pub use server::Server;
 pub use settings::{HostFacts, Settings, SettingsError};
 pub use worker::Worker;

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use sealkv_attest::Platform;
-use sealkv_store_core::{Engine, Keyspace, NoEffects};
+use sealkv_store_core::{Engine, Keyspace, Locks, NoEffects, UnixMillis};
 
 use crate::budget::Budget;
 use crate::clock::Clock;
 use crate::counters::Counters;
+use crate::ownership::{Succession, Throttle};
 use crate::{Journal, Settings, SettingsError, Worker};
 
 /// How many databases `SELECT` chooses from. Each is one keyspace of the engine.
@@ -29,6 +30,10 @@ pub(crate) struct Shared {
     pub budget: Arc<Budget>,
     pub clock: Clock,
     pub counters: Counters,
+    pub succession: Succession,
+    pub throttle: Throttle,
+    /// The cap on the arena that the server was started with.
+    pub host_memory_cap: Option<u64>,
 }
 
 impl Server {
@@ -45,9 +50,27 @@ impl Server {
         engine.key(Keyspace(DATABASES - 1), b"").map_err(|_| SettingsError::TooFewKeyspaces)?;
         let mut run_id = [0; 20];
         platform.fill_random(&mut run_id).map_err(SettingsError::Platform)?;
+        let mut spread = [0; 8];
+        platform.fill_random(&mut spread).map_err(SettingsError::Platform)?;
+        let throttle = Throttle::new(u64::from_le_bytes(spread));
+        let succession =
+            Succession::new(&*platform, settings.await_init).map_err(SettingsError::Platform)?;
+        let host_memory_cap =
+            engine.lock(Locks::ALL, UnixMillis(0), &mut NoEffects).stats().limit.max_bytes;
         let budget = Arc::new(Budget::new(settings.buffer_budget));
         let (clock, counters) = Default::default();
-        Ok(Self(Arc::new(Shared { engine, settings, platform, run_id, budget, clock, counters })))
+        Ok(Self(Arc::new(Shared {
+            engine,
+            settings,
+            platform,
+            run_id,
+            budget,
+            clock,
+            counters,
+            succession,
+            throttle,
+            host_memory_cap,
+        })))
     }
 
     /// A worker for one thread. It records no effects and holds no reply back.

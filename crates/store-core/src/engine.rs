@@ -10,8 +10,8 @@ use crate::hint::IndexKey;
 use crate::lock::{Lock, acquire};
 use crate::shard::{Probe, Shard, Sweep};
 use crate::{
-    Config, ConfigError, EffectSink, Key, Keyspace, Locks, MAX_KEY_LEN, MemoryLimit, Seed,
-    Transaction, UnixMillis,
+    Config, ConfigError, EffectSink, Key, Keyspace, Locks, MAX_KEY_LEN, Seed, Transaction,
+    UnixMillis,
 };
 
 /// The buckets and entries that one call of [`Engine::maintain`] reads, over all shards.
@@ -19,10 +19,10 @@ const MAINTENANCE_WORK: usize = 1024;
 
 /// A verified key-value store over untrusted memory. All calls go through a [`Transaction`].
 pub struct Engine {
-    index: IndexKey,
+    pub(crate) index: IndexKey,
     pub(crate) shards: Vec<ShardLock>,
     /// Whether there is a memory limit. It changes only while every shard is locked.
-    limited: AtomicBool,
+    pub(crate) limited: AtomicBool,
     keyspaces: u16,
     pub(crate) trusted_memory: usize,
     pub(crate) backend: Backend,
@@ -121,18 +121,6 @@ impl Engine {
             }
         }
         worthwhile
-    }
-
-    /// Changes the cap and the policy. The next write evicts down to a lower cap, or is refused.
-    ///
-    /// # Errors
-    /// The cap is too small.
-    pub fn set_memory_limit(&self, limit: MemoryLimit) -> Result<(), ConfigError> {
-        limit.check()?;
-        let mut shards: Vec<_> = self.shards.iter().map(|shard| acquire(&shard.0)).collect();
-        shards.iter_mut().for_each(|shard| shard.set_limit(limit));
-        self.limited.store(limit.max_bytes.is_some(), Ordering::Relaxed);
-        Ok(())
     }
 
     /// Seals under keys from a new `seed` from now on. The older keys only open, and each set of

@@ -59,6 +59,8 @@ pub enum BadInput {
     ValueTooLong,
     /// The engine has no such keyspace.
     UnknownKeyspace,
+    /// The memory limit is under [`MIN_MEMORY`](crate::MIN_MEMORY).
+    LimitTooSmall,
     /// The transaction does not hold the lock that the call needs.
     NotLocked,
 }
@@ -112,6 +114,7 @@ impl fmt::Display for BadInput {
                 write!(f, "value is longer than the limit of {MAX_VALUE_LEN} bytes")
             }
             Self::UnknownKeyspace => f.write_str("there is no such keyspace"),
+            Self::LimitTooSmall => crate::ConfigError::MemoryLimitTooSmall.fmt(f),
             Self::NotLocked => f.write_str("the transaction does not hold the lock for this call"),
         }
     }

@@ -2,6 +2,8 @@
 //!
 //! The host learns nothing of a key from its place, and cannot choose keys that collide.
 
+use core::sync::atomic::{AtomicU32, Ordering};
+
 use crate::Keyspace;
 use crate::cipher::{Backend, Cmac};
 use crate::keyring::Seed;
@@ -31,17 +33,29 @@ pub(crate) struct KeyHash {
 pub(crate) struct IndexKey {
     cmac: Cmac,
     shard_mask: u8,
+    /// Part of every input, so that a new era places every key as a new index key would.
+    era: AtomicU32,
 }
 
 impl IndexKey {
     /// `shards` is a power of two.
     pub fn new(backend: Backend, seed: &Seed, shards: usize) -> Self {
-        Self { cmac: Cmac::new(backend, &seed.derive("index", 0)), shard_mask: (shards - 1) as u8 }
+        Self {
+            cmac: Cmac::new(backend, &seed.derive("index", 0)),
+            shard_mask: (shards - 1) as u8,
+            era: AtomicU32::new(0),
+        }
+    }
+
+    pub fn start_era(&self) {
+        self.era.fetch_add(1, Ordering::Relaxed);
     }
 
     #[inline]
     pub fn hash(&self, keyspace: Keyspace, key: &[u8]) -> KeyHash {
-        let hash = self.cmac.hash(u128::from(keyspace.0) << 64 | key.len() as u128, key) as u64;
+        let era = u128::from(self.era.load(Ordering::Relaxed));
+        let hash = self.cmac.hash(era << 96 | u128::from(keyspace.0) << 64 | key.len() as u128, key)
+            as u64;
         KeyHash {
             address: Address(hash as u32 & ((1 << ADDRESS_BITS) - 1)),
             hint: Hint((hash >> 32) as u16 & Hint::MASK),

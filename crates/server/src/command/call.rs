@@ -14,6 +14,7 @@ use crate::clock::Now;
 use crate::connection::{ReplySink, Session};
 use crate::counters::Tally;
 use crate::long_double::MAX_TEXT_LEN;
+use crate::ownership::Regime;
 use crate::recycled::recycle;
 use crate::server::{DATABASES, Shared};
 
@@ -73,6 +74,7 @@ pub(crate) struct Call<'c, 'e> {
     pub input: &'c Buffer,
     pub workspace: &'c mut Workspace,
     pub shared: &'c Shared,
+    pub regime: &'c Regime,
     pub now: Now,
 }
 
@@ -105,7 +107,7 @@ impl<'c, 'e> Call<'c, 'e> {
             }
             _ => {
                 self.session.ended = matches!(plan, Plan::Malformed(_) | Plan::Http);
-                plan.refusal(self.arguments).map_or(Ok(()), Err)
+                plan.refusal(self.arguments, &self.session.access).map_or(Ok(()), Err)
             }
         };
         self.workspace.work += self.arguments.len().div_ceil(3).max(1)

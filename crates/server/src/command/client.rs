@@ -86,11 +86,12 @@ pub(super) fn info(call: &mut Call) -> Outcome {
         label.as_ref().map_or("", |label| &label.text)
     }
     let (session, input) = (&*call.session, call.input);
+    let user = session.access.user_name();
     let (queued, output_capacity) = call.reply.sink.queue_usage();
     let line = format!(
         "id={} addr={} laddr={} name={} age={} idle=0 flags={} capa={} db={} sub=0 psub=0 ssub=0 \
          multi=-1 watch=0 qbuf={} qbuf-free={} argv-mem={} multi-mem=0 obl={queued} oll=0 \
-         omem={output_capacity} tot-mem={} cmd=client|info user=default redir=-1 resp={} \
+         omem={output_capacity} tot-mem={} cmd=client|info user={user} redir=-1 resp={} \
          lib-name={} lib-ver={}\n",
         session.client_id,
         session.peer,

@@ -29,7 +29,7 @@ pub(super) fn get(call: &mut Call) -> Outcome {
         ("buffer-memory", settings.buffer_budget.to_string()),
         ("cluster-enabled", "no".to_owned()),
         ("databases", DATABASES.to_string()),
-        ("maxclients", settings.max_connections.to_string()),
+        ("maxclients", call.regime.max_connections(settings.max_connections).to_string()),
         ("maxmemory", stats.limit.max_bytes.unwrap_or(0).to_string()),
         ("maxmemory-policy", stats.limit.policy.to_string()),
         ("notify-keyspace-events", String::new()),

@@ -4,8 +4,9 @@ use sealkv_resp::{Protocol, Writer, parse_integer};
 use sealkv_store_core::Keyspace;
 
 use super::call::is;
-use super::{Call, Failure, Outcome, client};
+use super::{Call, Failure, Outcome, client, login};
 use crate::connection::{Replies, ReplySink, Wait};
+use crate::ownership::Access;
 use crate::server::REDIS_VERSION;
 
 pub(super) fn ping(call: &mut Call) -> Outcome {
@@ -37,29 +38,15 @@ pub(super) fn reset(call: &mut Call) -> Outcome {
     session.keyspace = Keyspace(0);
     session.protocol = Protocol::Resp2;
     session.name = None;
+    if matches!(session.access, Access::User(_)) {
+        session.access = call.regime.first_access(session.certificate, call.now.uptime);
+    }
     session.no_touch = false;
     if session.replies == Replies::Off {
         session.replies = Replies::On;
     }
     call.reply.simple("RESET");
     Ok(())
-}
-
-pub(super) fn auth(call: &mut Call) -> Outcome {
-    match call.arguments {
-        [_, _] => Err(Failure::new(
-            "ERR AUTH <password> called without any password configured for the default user. \
-             Are you sure your configuration is correct?",
-        )),
-        [_, user, _] => log_in(user).and_then(|()| call.reply_ok()),
-        _ => Err(Failure::SYNTAX),
-    }
-}
-
-/// The one user has no password, and so takes any.
-fn log_in(user: &[u8]) -> Outcome {
-    let refusal = "WRONGPASS invalid username-password pair or user is disabled.";
-    if user == b"default" { Ok(()) } else { Err(Failure::new(refusal)) }
 }
 
 pub(super) fn hello(call: &mut Call) -> Outcome {
@@ -76,8 +63,8 @@ pub(super) fn hello(call: &mut Call) -> Outcome {
     let mut options = call.arguments.get(2..).unwrap_or_default();
     while let [option, rest @ ..] = options {
         options = match rest {
-            [given, _password, rest @ ..] if is(option, "auth") => {
-                user = Some(*given);
+            [given, password, rest @ ..] if is(option, "auth") => {
+                user = Some((*given, *password));
                 rest
             }
             [given, rest @ ..] if is(option, "setname") => {
@@ -87,7 +74,16 @@ pub(super) fn hello(call: &mut Call) -> Outcome {
             _ => return Err(Failure::quoting("ERR Syntax error in HELLO option '", option, "'")),
         };
     }
-    user.map_or(Ok(()), log_in)?;
+    if let Some((name, password)) = user {
+        login::log_in(call, name, password)?;
+    }
+    if matches!(call.session.access, Access::Anonymous { .. }) {
+        return Err(Failure::new(
+            "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO \
+             <proto> AUTH <user> <pass> option can be used to authenticate the client and select the \
+             RESP protocol version at the same time",
+        ));
+    }
 
     let reply = &mut call.reply;
     reply.protocol = protocol;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use sealkv_attest::PlatformError;
 use sealkv_store_core::{Error, Shortage};
 
 use crate::budget::Exhausted;
@@ -18,6 +19,8 @@ impl Failure {
     pub const NOT_AN_INTEGER: Self = Self::new("ERR value is not an integer or out of range");
     pub const WRONG_TYPE: Self =
         Self::new("WRONGTYPE Operation against a key holding the wrong kind of value");
+    pub const NO_OWNER: Self =
+        Self::new("ERR this store has no owner yet; give it one with `sealkv init`");
     pub const NO_BUDGET: Self = Self::new(
         "ERR the server's buffer budget has no room for this command; ask for less or try again",
     );
@@ -71,6 +74,13 @@ impl From<Error> for Failure {
             Error::Full(_) => format!("OOM {error}").into(),
             _ => format!("ERR {error}").into(),
         }
+    }
+}
+
+impl From<PlatformError> for Failure {
+    fn from(error: PlatformError) -> Self {
+        // The text may be the host's.
+        Self::quoting("ERR the platform failed: ", error.0.as_bytes(), "")
     }
 }
 

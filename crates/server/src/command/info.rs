@@ -2,6 +2,7 @@
 
 use std::fmt::{Display, Write};
 
+use sealkv_attest::Ownership;
 use sealkv_resp::Decimal;
 use sealkv_store_core::{Keyspace, Stats};
 
@@ -85,7 +86,7 @@ fn clients(report: &mut Report, call: &Call, _: &Stats) {
     report.field("connected_clients", call.shared.counters.connected.get());
     // Tools need the field. No command blocks on a key.
     report.field("blocked_clients", 0);
-    report.field("maxclients", call.shared.settings.max_connections);
+    report.field("maxclients", call.regime.max_connections(call.shared.settings.max_connections));
 }
 
 fn memory(report: &mut Report, call: &Call, stats: &Stats) {
@@ -113,6 +114,7 @@ fn statistics(report: &mut Report, call: &Call, stats: &Stats) {
     report.field("evicted_clients", counters.connections_evicted.get());
     report.field("keyspace_hits", counters.hits.get());
     report.field("keyspace_misses", counters.misses.get());
+    report.field("acl_access_denied_auth", counters.failed_logins.get());
     report.field("total_error_replies", counters.errors.get());
 }
 
@@ -129,6 +131,17 @@ fn sealkv(report: &mut Report, call: &Call, stats: &Stats) {
     let budget = &call.shared.budget;
     report.field("enclave_mode", call.shared.platform.mode());
     report.field("enclave_exits", call.shared.platform.exits());
+    report.field(
+        "ownership",
+        match call.regime.ownership {
+            Ownership::Owned => "owned",
+            _ => "development",
+        },
+    );
+    if let Some(authority) = call.regime.authority() {
+        report
+            .field("store_id", format_args!("{:032x}", u128::from_be_bytes(authority.store_id())));
+    }
     report.field("crypto_backend", stats.backend.name());
     report.field("integrity_failures", stats.integrity_failures);
     report.field("trusted_memory_used", stats.trusted_memory_used);

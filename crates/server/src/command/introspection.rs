@@ -5,7 +5,7 @@ use sealkv_resp::Writer;
 use super::call::is;
 use super::config::name_pattern;
 use super::spec::{Command, KeySpec};
-use super::table::{self, COMMANDS, EXCHANGES, OVERWRITES, SETS};
+use super::table::{self, COMMANDS};
 use super::{Call, Failure, Outcome, Plan, syntax};
 use crate::connection::ReplySink;
 use crate::glob::Glob;
@@ -13,7 +13,7 @@ use crate::glob::Glob;
 type Reply<'r> = Writer<ReplySink<'r>>;
 
 /// Finds `command` or `command|subcommand`.
-fn find_by_full_name(name: &[u8]) -> Option<&'static Command> {
+pub(crate) fn find_by_full_name(name: &[u8]) -> Option<&'static Command> {
     let mut parts = name.splitn(2, |&byte| byte == b'|');
     let command = table::find(parts.next()?)?;
     parts.next().map_or(Some(command), |name| command.subcommand(name))
@@ -152,12 +152,7 @@ pub(super) fn getkeys(call: &mut Call) -> Outcome {
 }
 
 pub(super) fn getkeysandflags(call: &mut Call) -> Outcome {
-    let request = &call.arguments[2..];
-    write_keys(call, |reply, key, mut usage| {
-        if usage == SETS {
-            let reads = request[3..].iter().any(|option| is(option, "get"));
-            usage = if reads { EXCHANGES } else { OVERWRITES };
-        }
+    write_keys(call, |reply, key, usage| {
         reply.array(2);
         reply.bulk(key);
         write_words(reply, usage.iter().copied());
@@ -181,7 +176,7 @@ fn write_keys(
     };
     call.reply.array(command.keys.iter().map(|spec| spec.find(request).count()).sum());
     for spec in command.keys {
-        spec.find(request).for_each(|key| write(&mut call.reply, key, spec.usage));
+        spec.find(request).for_each(|key| write(&mut call.reply, key, spec.usage_in(request)));
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ mod failure;
 mod info;
 mod introspection;
 mod keys;
+mod login;
 mod multi;
 mod numbers;
 mod plan;
@@ -24,6 +25,8 @@ mod table;
 
 pub(crate) use call::{Call, STAGE_WINDOW, Workspace};
 pub(crate) use failure::Failure;
+pub(crate) use introspection::find_by_full_name;
 pub(crate) use plan::Plan;
+pub(crate) use spec::{Categories, Command, Flags};
 
 type Outcome = Result<(), Failure>;

@@ -1,11 +1,13 @@
 //! What a request asks for and what it locks, worked out before any lock is held.
 
 use sealkv_resp::ProtocolError;
-use sealkv_store_core::{Engine, Error, Key, Keyspace, Locks};
+use sealkv_store_core::{Engine, Error, Key, Locks};
 
 use super::failure::{MAX_QUOTED, clip};
 use super::spec::{Command, Flags, Handler, Scope};
 use super::{Failure, table};
+use crate::connection::Session;
+use crate::ownership::{Access, Denial};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Plan {
@@ -15,6 +17,7 @@ pub(crate) enum Plan {
     UnknownCommand,
     UnknownSubcommand(&'static Command),
     WrongArity(&'static Command),
+    Denied(Denial),
     BadKey(Error),
     Malformed(ProtocolError),
     /// A line of an HTTP request. A web page can make a browser send one with commands in its body.
@@ -28,16 +31,19 @@ impl Plan {
     pub fn new<'a>(
         arguments: &[&'a [u8]],
         engine: &Engine,
-        keyspace: Keyspace,
+        session: &Session,
         keys: &mut Vec<Key<'a>>,
         locks: &mut Locks,
     ) -> Self {
         let plan = Self::resolve(arguments);
         let Self::Run(command, _) = plan else { return plan };
+        if let Err(denial) = session.access.admit(command, arguments) {
+            return Self::Denied(denial);
+        }
         let writes = command.flags.has(Flags::WRITE);
         for spec in command.keys {
             for bytes in spec.find(arguments) {
-                match engine.key(keyspace, bytes) {
+                match engine.key(session.keyspace, bytes) {
                     Ok(key) => {
                         *locks = if writes { locks.write(&key) } else { locks.read(&key) };
                         if keys.len() < keys.capacity() {
@@ -77,14 +83,19 @@ impl Plan {
     /// Whether the next request cannot be planned until this one has run.
     pub fn ends_turn(self) -> bool {
         match self {
-            Self::Run(command, _) => command.scope == Scope::Database,
+            Self::Run(command, _) => command.scope == Scope::Session,
             _ => matches!(self, Self::Malformed(_)),
         }
     }
 
+    /// Whether it needs a batch of its own.
+    pub fn runs_alone(self) -> bool {
+        matches!(self, Self::Run(command, _) if command.scope == Scope::Alone)
+    }
+
     /// The error that answers a request which does not run, if any does.
     #[cold]
-    pub(super) fn refusal(self, arguments: &[&[u8]]) -> Option<Failure> {
+    pub(super) fn refusal(self, arguments: &[&[u8]], access: &Access) -> Option<Failure> {
         Some(match self {
             Self::Run(..) | Self::Blank | Self::Http => return None,
             Self::UnknownCommand => unknown_command(arguments),
@@ -93,6 +104,7 @@ impl Plan {
                 Failure::quoting("ERR unknown subcommand '", arguments[1], &advice)
             }
             Self::WrongArity(command) => Failure::wrong_arity(command.name),
+            Self::Denied(denial) => denial.failure(access),
             Self::BadKey(error) => error.into(),
             Self::Malformed(error) => [&b"ERR "[..], &error.text()].concat().into(),
         })

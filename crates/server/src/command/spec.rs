@@ -1,5 +1,7 @@
 //! The shape of a row in the command table.
 
+use super::call::is;
+use super::table::{EXCHANGES, OVERWRITES, SETS};
 use super::{Call, Outcome};
 
 /// Declares a set of named bits. Names are listed in the order in which Valkey reports them.
@@ -68,6 +70,11 @@ impl Flags {
 
 impl Categories {
     pub const NONE: Self = Self(0);
+
+    /// The category with this name, `@` included.
+    pub fn named(name: &str) -> Option<Self> {
+        (0..u32::BITS).map(|bit| Self(1 << bit)).find(|category| category.names().eq([name]))
+    }
 }
 
 /// Where some of a command's keys stand among its arguments.
@@ -87,8 +94,10 @@ pub(crate) enum Scope {
     Keys,
     /// The whole store.
     Store,
-    /// Nothing; but it may change the database, in which later requests' keys are hashed.
-    Database,
+    /// Nothing; but it may change the database or the user, under which later requests are planned.
+    Session,
+    /// Nothing, in a batch of its own, so that its handler may lock the whole store by itself.
+    Alone,
 }
 
 pub(crate) type Handler = fn(&mut Call<'_, '_>) -> Outcome;
@@ -201,6 +210,15 @@ impl Command {
 }
 
 impl KeySpec {
+    /// [`KeySpec::usage`], narrowed to what this request does.
+    pub fn usage_in(&self, arguments: &[&[u8]]) -> &'static [&'static str] {
+        match self.usage {
+            usage if usage != SETS => usage,
+            _ if arguments.iter().skip(3).any(|option| is(option, "get")) => EXCHANGES,
+            _ => OVERWRITES,
+        }
+    }
+
     /// The keys among `arguments`, which satisfy the command's arity.
     #[inline]
     pub fn find<'a>(&self, arguments: &[&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {

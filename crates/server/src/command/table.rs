@@ -3,7 +3,7 @@
 
 use super::spec::{Categories, Command, Flags, Group, KeySpec, Scope};
 use super::{
-    client, config, connection, expiry, info, introspection, keys, numbers, scan, strings,
+    client, config, connection, expiry, info, introspection, keys, login, numbers, scan, strings,
 };
 
 const STRING: Group = Group("string", Categories::STRING);
@@ -22,6 +22,7 @@ const FAST_ANY_TIME: Flags = ANY_TIME.and(Flags::FAST);
 const UNSCRIPTED: Flags = ANY_TIME.and(Flags::NO_SCRIPT);
 const SET_UP: Flags = UNSCRIPTED.and(Flags::ALLOW_BUSY);
 const HANDSHAKE: Flags = SET_UP.and(Flags::FAST).and(Flags::NO_AUTH);
+const OWNERS: Flags = UNSCRIPTED.and(Flags::ADMIN).and(Flags::NO_AUTH).and(Flags::NO_MULTI);
 
 const RISKY_KEYSPACE: Categories = Categories::KEYSPACE.and(Categories::DANGEROUS);
 
@@ -152,15 +153,15 @@ pub(super) static COMMANDS: &[Command] = &[
         .doc("[message]", "Answers PONG, or the message."),
     CONNECTION.command("echo", 2, FAST_ANY_TIME, connection::echo)
         .doc("message", "Answers the message."),
-    CONNECTION.command("hello", -1, HANDSHAKE, connection::hello)
+    CONNECTION.command("hello", -1, HANDSHAKE, connection::hello).scope(Scope::Session)
         .doc("[version [AUTH username password] [SETNAME name]]", "Chooses RESP2 or RESP3 and describes the server."),
-    CONNECTION.command("auth", -2, HANDSHAKE, connection::auth)
-        .doc("[username] password", "Logs in. The one user is default, who needs no password."),
-    CONNECTION.command("select", 2, FAST_ANY_TIME.and(Flags::ALLOW_BUSY), connection::select).scope(Scope::Database)
+    CONNECTION.command("auth", -2, HANDSHAKE, login::auth).scope(Scope::Session)
+        .doc("[username] password", "Logs in, as the user default if none is named."),
+    CONNECTION.command("select", 2, FAST_ANY_TIME.and(Flags::ALLOW_BUSY), connection::select).scope(Scope::Session)
         .doc("index", "Chooses one of the 16 databases."),
     CONNECTION.command("quit", -1, HANDSHAKE, connection::quit)
         .doc("", "Closes the connection after its replies."),
-    CONNECTION.command("reset", 1, HANDSHAKE, connection::reset).scope(Scope::Database)
+    CONNECTION.command("reset", 1, HANDSHAKE, connection::reset).scope(Scope::Session)
         .doc("", "Returns the connection to its first state."),
     CONNECTION.container("client").doc("", "Settings of this connection.").subcommands(&[
         CONNECTION.command("client|id", 2, SET_UP, client::id)
@@ -197,6 +198,20 @@ pub(super) static COMMANDS: &[Command] = &[
         SERVER.command("config|get", -3, UNSCRIPTED.and(Flags::ADMIN), config::get).scope(Scope::Store)
             .doc("pattern ...", "Reads the settings that match."),
         SERVER.command("config|help", 2, ANY_TIME, introspection::help)
+            .doc("", "Lists the subcommands."),
+    ]),
+    SERVER.container("acl").doc("", "Users, whom the owner's policy defines.").subcommands(&[
+        SERVER.command("acl|whoami", 2, UNSCRIPTED, login::whoami)
+            .doc("", "Names the connection's user."),
+        SERVER.command("acl|help", 2, ANY_TIME, introspection::help)
+            .doc("", "Lists the subcommands."),
+    ]),
+    SERVER.container("sealkv").doc("", "What `sealkv init` and `sealkv policy` send.").subcommands(&[
+        SERVER.command("sealkv|init", 3, OWNERS, login::init).scope(Scope::Alone)
+            .doc("policy", "Gives an empty store an owner, and answers its id, its CA and the credential."),
+        SERVER.command("sealkv|policy", -3, OWNERS, login::policy).scope(Scope::Alone)
+            .doc("credential [policy [expected-hash]]", "Answers the policy, or replaces it."),
+        SERVER.command("sealkv|help", 2, ANY_TIME, introspection::help)
             .doc("", "Lists the subcommands."),
     ]),
     SERVER.command("command", -1, ANY_TIME, introspection::info).acl(Categories::CONNECTION).tips(&[UNORDERED])

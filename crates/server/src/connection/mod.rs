@@ -1,12 +1,15 @@
 //! One client's connection: its unparsed input, its session and its unsent replies.
 //!
-//! The boundary's bytes enter only by [`Connection::receive`] and leave only by [`Output::flush`].
-//! Everything between those two sees plain RESP.
+//! The boundary's bytes enter only by [`Connection::receive`] and leave only by
+//! [`Connection::flush`]. Everything between those two sees plain RESP.
 
+mod admission;
 mod gate;
 mod output;
 mod session;
 mod table;
+mod tls;
+mod transport;
 
 use sealkv_actors::{ConnectionId, TICK_MILLIS};
 use sealkv_resp::RequestParser;
@@ -15,7 +18,9 @@ pub(crate) use output::{Output, ReplySink};
 pub(crate) use session::{Label, Replies, Session, Wait};
 pub(crate) use table::Connections;
 
-use crate::budget::{Exhausted, Lease};
+use transport::Transport;
+
+use crate::budget::Lease;
 use crate::buffer::Buffer;
 use crate::clock::Now;
 use crate::command::Failure;
@@ -36,6 +41,7 @@ pub(crate) enum Phase {
 
 pub(crate) struct Connection {
     pub id: ConnectionId,
+    transport: Transport,
     pub input: Buffer,
     /// Its state concerns the first request in `input`.
     pub parser: RequestParser,
@@ -54,16 +60,6 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub fn receive(&mut self, bytes: &[u8], now: Now) -> Result<(), Exhausted> {
-        if self.phase == Phase::Open {
-            self.input.reserve_towards(bytes.len(), self.parser.declared_len())?;
-            self.input.push(bytes)?;
-            self.starved = self.input.len() < self.parser.declared_len();
-            self.received_at = now.uptime;
-        }
-        Ok(())
-    }
-
     pub fn end_input(&mut self, now: Now) {
         if self.phase == Phase::Open {
             self.phase = Phase::Draining;
@@ -108,6 +104,9 @@ impl Connection {
         self.phase = Phase::Aborted;
         self.finish();
         self.output.discard();
+        if let Transport::Tls(tls) = &mut self.transport {
+            tls.discard();
+        }
     }
 
     /// Whether a request may be waiting, and nothing keeps it from running.
@@ -115,14 +114,15 @@ impl Connection {
         matches!(self.phase, Phase::Open | Phase::Draining)
             && !self.starved
             && self.session.wait.is_none()
+            && self.session.silent_until.is_none()
             && !self.output.is_saturated()
     }
 
     pub fn is_over(&self) -> bool {
         match self.phase {
             Phase::Open => false,
-            Phase::Draining => self.starved && self.output.is_delivered(),
-            Phase::Closing => self.output.is_delivered(),
+            Phase::Draining => self.starved && self.is_delivered(),
+            Phase::Closing => self.is_delivered(),
             Phase::Aborted => true,
         }
     }
@@ -135,7 +135,10 @@ impl Connection {
         let reading = now.uptime < self.output.written_at() + TICK_MILLIS;
         self.phase == Phase::Open
             && backlog >= PAUSE_BACKLOG
-            && (reading || self.is_runnable() || self.output.is_held())
+            && (reading
+                || self.is_runnable()
+                || self.output.is_held()
+                || self.session.silent_until.is_some())
     }
 
     /// The milliseconds for which the client has neither sent nor read.
@@ -144,12 +147,15 @@ impl Connection {
     }
 
     pub fn largest_lease(&self) -> usize {
-        self.input.capacity().max(self.output.largest_lease())
+        self.input.capacity().max(self.output.largest_lease()).max(self.transport.largest_lease())
     }
 
     /// Gives back the capacity that holds nothing.
     pub fn trim(&mut self) {
         self.input.trim();
         self.output.trim();
+        if let Transport::Tls(tls) = &mut self.transport {
+            tls.trim();
+        }
     }
 }

@@ -25,9 +25,9 @@ pub(crate) struct Output {
     /// frees memory, so the queue may grow by as much.
     credit: usize,
     gate: Gate,
-    /// How many bytes went to the host so far.
+    /// How many bytes have left the queue so far.
     sent: u64,
-    /// How many of those it has not reported written.
+    /// How many bytes the host was sent and has not reported written.
     unwritten: usize,
     window: Lease,
     written_at: u64,
@@ -73,20 +73,48 @@ impl Output {
         }
     }
 
-    /// Sends what the gate and the window let through.
-    pub fn flush(&mut self, released: Position, mut send: impl FnMut(&[u8])) {
+    /// Sends, in the clear, what the gate and the window let through.
+    pub fn flush(&mut self, released: Position, send: &mut dyn FnMut(&[u8])) {
+        let ready = self.ready(released);
+        let len = self.room(ready);
+        self.first(len).chunks(MAX_PAYLOAD).for_each(send);
+        self.unwritten += len;
+        self.consume(len);
+    }
+
+    /// How many queued bytes the gate lets through.
+    pub fn ready(&mut self, released: Position) -> usize {
         let open = usize::try_from(self.gate.release(released) - self.sent).unwrap_or(usize::MAX);
-        let wanted = self.unwritten + self.queue.len().min(open).min(SEND_WINDOW - self.unwritten);
+        self.queue.len().min(open)
+    }
+
+    /// How many of `len` more bytes the window has room for.
+    pub fn room(&mut self, len: usize) -> usize {
+        let wanted = self.unwritten + len.min(SEND_WINDOW - self.unwritten);
         if wanted > self.paid_window() {
             // If this is refused, less is sent at a time.
             let _ = self.window.resize(wanted.next_power_of_two());
         }
-        let len = wanted.min(self.paid_window()) - self.unwritten;
-        self.queue.as_slice()[..len].chunks(MAX_PAYLOAD).for_each(&mut send);
+        wanted.min(self.paid_window()) - self.unwritten
+    }
+
+    /// Sends as much of `bytes`, which are not in the queue, as the window has room for.
+    pub fn send(&mut self, bytes: &[u8], send: &mut dyn FnMut(&[u8])) -> usize {
+        let len = self.room(bytes.len());
+        bytes[..len].chunks(MAX_PAYLOAD).for_each(send);
+        self.unwritten += len;
+        len
+    }
+
+    pub fn first(&self, len: usize) -> &[u8] {
+        &self.queue.as_slice()[..len]
+    }
+
+    /// Drops bytes from the queue that have been sent.
+    pub fn consume(&mut self, len: usize) {
         self.queue.consume(len);
         self.queue.trim_if_large();
         self.sent += len as u64;
-        self.unwritten += len;
         self.credit = self.credit.min(self.queue.len());
     }
 
@@ -98,9 +126,14 @@ impl Output {
         true
     }
 
-    pub fn discard(&mut self) {
+    /// Drops the replies that have not been sent.
+    pub fn drop_queue(&mut self) {
         self.queue.release();
         self.gate = Gate::default();
+    }
+
+    pub fn discard(&mut self) {
+        self.drop_queue();
         self.unwritten = 0;
         self.window.shrink_to(0);
     }

@@ -2,11 +2,13 @@
 
 use std::net::SocketAddr;
 
+use sealkv_attest::Digest;
 use sealkv_resp::{Protocol, Writer};
 use sealkv_store_core::Keyspace;
 
 use super::ReplySink;
 use crate::budget::Lease;
+use crate::ownership::Access;
 
 /// What `CLIENT REPLY` has set.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +42,14 @@ pub(crate) struct Session {
     pub local: SocketAddr,
     /// The uptime at which it connected.
     pub opened_at: u64,
+    pub access: Access,
+    pub is_encrypted: bool,
+    /// The fingerprint of the certificate that the client proved in its handshake.
+    pub certificate: Option<Digest>,
+    /// Whether it has just made itself the store's owner, and waits for its credential.
+    pub is_owner: bool,
+    /// The uptime until which the throttle holds its replies and its next request back.
+    pub silent_until: Option<u64>,
     pub protocol: Protocol,
     pub keyspace: Keyspace,
     pub replies: Replies,
@@ -57,12 +67,23 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn new(client_id: u64, peer: SocketAddr, local: SocketAddr, opened_at: u64) -> Self {
+    pub fn new(
+        client_id: u64,
+        peer: SocketAddr,
+        local: SocketAddr,
+        opened_at: u64,
+        access: Access,
+    ) -> Self {
         Self {
             client_id,
             peer,
             local,
             opened_at,
+            access,
+            is_encrypted: false,
+            certificate: None,
+            is_owner: false,
+            silent_until: None,
             protocol: Protocol::Resp2,
             keyspace: Keyspace(0),
             replies: Replies::On,

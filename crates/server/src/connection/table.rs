@@ -8,16 +8,18 @@ use std::mem;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use sealkv_actors::{ConnectionId, ToHost};
+use sealkv_actors::{ConnectionId, MAX_PAYLOAD, ToHost};
 use sealkv_resp::RequestParser;
 
 use super::output::PREPAID_WINDOW;
+use super::transport::Transport;
 use super::{Connection, Output, Phase, Session};
 use crate::Position;
 use crate::budget::Lease;
 use crate::buffer::Buffer;
 use crate::clock::Now;
 use crate::command::Failure;
+use crate::ownership::Regime;
 use crate::server::Shared;
 
 /// What an idle connection costs.
@@ -40,13 +42,15 @@ pub(crate) struct Connections {
     /// Those for which the host may need a message.
     changed: VecDeque<ConnectionId>,
     lease: Lease,
+    /// Where TLS records are made.
+    scratch: Vec<u8>,
 }
 
 impl Connections {
     pub fn new(shared: Arc<Shared>) -> Self {
         let lease = Lease::for_worker(&shared.budget, 0);
         let (slots, ready, changed) = Default::default();
-        Self { shared, slots, open: 0, ready, changed, lease }
+        Self { shared, slots, open: 0, ready, changed, lease, scratch: vec![0; MAX_PAYLOAD] }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -71,18 +75,26 @@ impl Connections {
         id: ConnectionId,
         peer: SocketAddr,
         local: SocketAddr,
+        regime: &Regime,
         now: Now,
     ) -> Result<(), Failure> {
         let footprint =
-            self.admit(id).inspect_err(|_| self.shared.counters.connected.subtract(1))?;
+            self.admit(id, regime).inspect_err(|_| self.shared.counters.connected.subtract(1))?;
         let Shared { budget, counters, .. } = &*self.shared;
         let client_id = counters.connections_received.add(1);
         self.slots[id.0 as usize] = Some(Box::new(Connection {
             id,
+            transport: Transport::Undecided,
             input: Buffer::new(budget),
             parser: RequestParser::default(),
             starved: true,
-            session: Session::new(client_id, peer, local, now.uptime),
+            session: Session::new(
+                client_id,
+                peer,
+                local,
+                now.uptime,
+                regime.first_access(None, now.uptime),
+            ),
             output: Output::new(budget),
             phase: Phase::Open,
             paused: false,
@@ -96,11 +108,11 @@ impl Connections {
     }
 
     /// Counts a connection in, and finds it a slot and its footprint.
-    fn admit(&mut self, id: ConnectionId) -> Result<Lease, Failure> {
+    fn admit(&mut self, id: ConnectionId, regime: &Regime) -> Result<Lease, Failure> {
         let Shared { budget, counters, settings, .. } = &*self.shared;
         // The host hands out its lowest free number, so a high one also means as many connections.
         let count = (counters.connected.add(1) as usize).max(id.0 as usize + 1);
-        if count > settings.max_connections {
+        if count > regime.max_connections(settings.max_connections) {
             return Err(TOO_MANY);
         }
         if count > budget.limit() / 2 / FOOTPRINT {
@@ -174,7 +186,9 @@ impl Connections {
             let Some(id) = self.changed.pop_front() else { break };
             let slot = &mut self.slots[id.0 as usize];
             let Some(connection) = slot else { continue };
-            connection.output.flush(released, |bytes| send(ToHost::Send { connection: id, bytes }));
+            connection.flush(released, &mut self.scratch, &mut |bytes| {
+                send(ToHost::Send { connection: id, bytes })
+            });
             if connection.wants_pause(now) != connection.paused {
                 connection.paused = !connection.paused;
                 send(if connection.paused { ToHost::Pause(id) } else { ToHost::Resume(id) });
@@ -185,6 +199,9 @@ impl Connections {
             if connection.in_changed {
                 self.changed.push_back(id);
             } else if connection.is_over() && !connection.in_ready {
+                connection.say_goodbye(&mut self.scratch, &mut |bytes| {
+                    send(ToHost::Send { connection: id, bytes })
+                });
                 *slot = None;
                 self.open -= 1;
                 self.shared.counters.connected.subtract(1);

@@ -16,6 +16,7 @@ use crate::budget::Lease;
 use crate::buffer::Buffer;
 use crate::command::{Call, Failure, Plan, STAGE_WINDOW, Workspace};
 use crate::connection::{Connection, Connections, Output, Session};
+use crate::ownership::Regime;
 use crate::recycled::recycle;
 use crate::server::Shared;
 
@@ -95,15 +96,19 @@ impl Batcher {
     pub fn serve(
         &mut self,
         shared: &Shared,
+        regime: &Regime,
         connections: &mut Connections,
         workspace: &mut Workspace,
         journal: &mut dyn Journal,
     ) {
         workspace.work = 0;
-        while workspace.work < RUN_WORK && self.gather(connections) {
-            self.room.run(&mut self.members, shared, workspace, journal);
+        while workspace.work < RUN_WORK
+            && shared.succession.is_current(regime)
+            && self.gather(connections)
+        {
+            self.room.run(&mut self.members, shared, regime, workspace, journal);
             if let Some(size) = self.members[0].1.oversized {
-                run_oversized(&mut self.members[0], size, shared, workspace, journal);
+                run_oversized(&mut self.members[0], size, shared, regime, workspace, journal);
             }
             workspace.work += self.members.len();
 
@@ -119,6 +124,7 @@ impl Batcher {
                 connection.starved =
                     outcome.complete_until == Some(outcome.consumed) || connection.input.is_empty();
                 connection.end_wait_if_due(now);
+                connection.limit_anonymous_input();
                 if connection.session.ended {
                     connection.finish();
                 }
@@ -146,13 +152,14 @@ fn run_oversized(
     member: &mut Member,
     (len, arguments): (usize, usize),
     shared: &Shared,
+    regime: &Regime,
     workspace: &mut Workspace,
     journal: &mut dyn Journal,
 ) {
     let text = len.min(MAX_INLINE_LEN);
     if let Ok(_lease) = Lease::fixed(&shared.budget, Room::footprint(1, 1, arguments, text)) {
         let member = std::slice::from_mut(member);
-        return Room::new(1, 1, arguments, text).run(member, shared, workspace, journal);
+        return Room::new(1, 1, arguments, text).run(member, shared, regime, workspace, journal);
     }
     let (connection, outcome) = member;
     workspace.work += arguments;
@@ -183,17 +190,20 @@ impl Room {
         }
     }
 
-    /// Plans and runs one batch. The first member always has its turn, or is found oversized.
+    /// Plans and runs one batch. The first member has its turn or is found oversized, unless the
+    /// regime has changed.
     fn run(
         &mut self,
         members: &mut [Member],
         shared: &Shared,
+        regime: &Regime,
         workspace: &mut Workspace,
         journal: &mut dyn Journal,
     ) {
         let arguments = recycle(mem::take(&mut self.arguments));
         let mut batch = Batch {
             shared,
+            regime,
             turns: recycle(mem::take(&mut self.turns)),
             requests: &mut self.requests,
             arguments: Arguments::new(arguments, &mut self.inline_text),
@@ -216,6 +226,7 @@ impl Room {
 
 struct Batch<'b> {
     shared: &'b Shared,
+    regime: &'b Regime,
     turns: Vec<Turn<'b>>,
     requests: &'b mut Vec<Request>,
     arguments: Arguments<'b>,
@@ -245,8 +256,16 @@ impl<'b> Batch<'b> {
             let (plan, len) = match parsed {
                 Ok(Parsed::Request { len }) => {
                     let words = &self.arguments.as_slice()[arguments.clone()];
-                    let (engine, keyspace) = (&self.shared.engine, session.keyspace);
-                    (Plan::new(words, engine, keyspace, &mut self.keys, &mut self.locks), len)
+                    (
+                        Plan::new(
+                            words,
+                            &self.shared.engine,
+                            session,
+                            &mut self.keys,
+                            &mut self.locks,
+                        ),
+                        len,
+                    )
                 }
                 Ok(Parsed::Incomplete) => {
                     outcome.complete_until = (visible.len() == whole.len()).then_some(at);
@@ -262,9 +281,17 @@ impl<'b> Batch<'b> {
                 }
                 Err(error) => (Plan::Malformed(error), 0),
             };
+            if plan.runs_alone() {
+                has_room = false;
+                if at == 0 && !self.turns.is_empty() {
+                    return false;
+                } else if at > 0 {
+                    break;
+                }
+            }
             self.requests.push(Request { plan, len, arguments, keys: first_key..self.keys.len() });
             at += len;
-            if plan.ends_turn() {
+            if plan.ends_turn() || !has_room {
                 break;
             }
         }
@@ -277,6 +304,10 @@ impl<'b> Batch<'b> {
         let (shared, keys) = (self.shared, &mut self.keys[..]);
         let now = shared.clock.now();
         let mut store = shared.engine.lock(self.locks, now.unix_millis(), journal);
+        if !shared.succession.is_current(self.regime) {
+            // Nobody has had a turn, so all is planned again under the new one.
+            return;
+        }
         let mut staged = 0;
         for turn in &mut self.turns {
             turn.outcome.had_turn = true;
@@ -295,6 +326,7 @@ impl<'b> Batch<'b> {
                     input: turn.input,
                     workspace,
                     shared,
+                    regime: self.regime,
                     now,
                 };
                 call.answer(request.plan, request.len);

@@ -17,6 +17,7 @@ use crate::budget::Lease;
 use crate::clock::Now;
 use crate::command::{Failure, Workspace};
 use crate::connection::{Connection, Connections};
+use crate::ownership::Regime;
 use crate::server::Shared;
 use batch::Batcher;
 
@@ -40,6 +41,8 @@ enum State {
 pub struct Worker {
     shared: Arc<Shared>,
     journal: Box<dyn Journal>,
+    /// The regime under which its connections were admitted.
+    regime: Arc<Regime>,
     connections: Connections,
     batcher: Batcher,
     workspace: Workspace,
@@ -58,9 +61,11 @@ impl Worker {
         let rejected = Vec::with_capacity(MAX_OPENINGS);
         let footprint = Batcher::FOOTPRINT
             + Workspace::FOOTPRINT
+            + MAX_PAYLOAD
             + MAX_OPENINGS * size_of::<(ConnectionId, Failure)>();
         Self {
             journal,
+            regime: shared.succession.current(),
             connections: Connections::new(Arc::clone(&shared)),
             batcher: Batcher::new(),
             workspace: Workspace::new(&shared.budget),
@@ -78,7 +83,9 @@ impl Worker {
     fn receive(&mut self, id: ConnectionId, bytes: &[u8]) {
         self.workspace.tally.bytes_in += bytes.len() as u64;
         let (now, mut trimmed) = (self.now, false);
-        while let Some(Err(refused)) = self.connections.update(id, |open| open.receive(bytes, now))
+        while let Some(Err(refused)) = self
+            .connections
+            .update(id, |open| open.receive(bytes, &self.regime, &self.shared.budget, now))
         {
             if !std::mem::replace(&mut trimmed, true) {
                 self.trim_all();
@@ -86,6 +93,17 @@ impl Worker {
                 self.shared.counters.connections_evicted.add(1);
                 self.connections.update(id, |open| open.finish_with(&Failure::EVICTED));
             }
+        }
+    }
+
+    /// Takes up a change of owner or policy, which any worker may have made.
+    fn follow_regime(&mut self) {
+        if !self.shared.succession.is_current(&self.regime) {
+            let old = std::mem::replace(&mut self.regime, self.shared.succession.current());
+            self.connections.update_all(|connection| {
+                connection.follow(&old, &self.regime);
+                true
+            });
         }
     }
 
@@ -107,7 +125,9 @@ impl Worker {
             } else if connection.quiet_for(now) >= IDLE_MILLIS {
                 connection.trim();
             }
-            connection.end_wait_if_due(now) || connection.paused || overdue
+            connection.watch_login(now) | connection.end_wait_if_due(now)
+                || connection.paused
+                || overdue
         });
         self.workspace.trim();
         self.answer_refusals();
@@ -116,6 +136,7 @@ impl Worker {
 
 impl Actor for Worker {
     fn deliver(&mut self, message: ToTrusted<'_>) {
+        self.follow_regime();
         let now = self.now;
         match message {
             _ if self.state == State::Stopped => {}
@@ -131,7 +152,9 @@ impl Actor for Worker {
                 self.reject(connection, Failure::new("ERR the server is stopping"));
             }
             ToTrusted::Opened { connection, peer, local } => {
-                if let Err(failure) = self.connections.open(connection, peer, local, now) {
+                if let Err(failure) =
+                    self.connections.open(connection, peer, local, &self.regime, now)
+                {
                     self.reject(connection, failure);
                 }
             }
@@ -179,8 +202,12 @@ impl Actor for Worker {
         }
         self.relieve();
 
-        let Self { shared, journal, connections, batcher, workspace, .. } = self;
-        batcher.serve(shared, connections, workspace, journal.as_mut());
+        self.follow_regime();
+        let Self { shared, regime, journal, connections, batcher, workspace, .. } = self;
+        batcher.serve(shared, regime, connections, workspace, journal.as_mut());
+        self.follow_regime();
+
+        let Self { shared, journal, connections, workspace, .. } = self;
         connections.settle(journal.released(), self.now, send);
         workspace.tally.publish(&shared.counters);
         if self.maintenance_due {

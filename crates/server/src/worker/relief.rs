@@ -87,7 +87,7 @@ impl Worker {
 /// Takes back a connection's largest lease. If that is its input, it still gets its replies.
 fn evict(connection: &mut Connection, counters: &Counters) {
     counters.connections_evicted.add(1);
-    if connection.input.capacity() >= connection.output.largest_lease() {
+    if connection.input.capacity() == connection.largest_lease() {
         connection.finish_with(&Failure::EVICTED);
     } else {
         connection.abort();

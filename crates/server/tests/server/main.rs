@@ -7,6 +7,7 @@ mod connections;
 mod faults;
 mod host;
 mod journal;
+mod owned;
 mod suite;
 mod time;
 mod valkey;

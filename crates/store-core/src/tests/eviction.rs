@@ -114,13 +114,10 @@ fn an_append_never_evicts_its_own_key() {
 fn a_limit_can_be_set_on_a_store_that_has_data() {
     let store = Store::new(Config::default());
     (0..20_000).for_each(|number| store.put(number, &VALUE).unwrap());
-    store
-        .engine
-        .set_memory_limit(MemoryLimit {
-            max_bytes: Some(2 * MIB),
-            policy: EvictionPolicy::AllKeysLru,
-        })
-        .unwrap();
+    store.set_memory_limit(MemoryLimit {
+        max_bytes: Some(2 * MIB),
+        policy: EvictionPolicy::AllKeysLru,
+    });
     store.put(0, &VALUE).unwrap();
     assert!(store.stats().arena_used < 2 * MIB);
 }

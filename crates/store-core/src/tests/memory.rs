@@ -99,9 +99,6 @@ fn removals_need_no_memory_after_the_policy_starts_to_track_usage() {
     store.fill(0..5000);
     host.attack(Attack::Refuse(true), 0);
     let stored = (5000..).find(|number| store.put(*number, &[0; 16]).is_err()).unwrap();
-    store
-        .engine
-        .set_memory_limit(MemoryLimit { max_bytes: None, policy: EvictionPolicy::AllKeysLfu })
-        .unwrap();
+    store.set_memory_limit(MemoryLimit { max_bytes: None, policy: EvictionPolicy::AllKeysLfu });
     assert!((0..stored).all(|number| store.remove(number) == Ok(true)));
 }

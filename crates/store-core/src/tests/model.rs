@@ -294,7 +294,7 @@ impl Model {
             }
             Operation::SetPolicy(policy) => {
                 self.limit.policy = policy;
-                self.store.engine.set_memory_limit(self.limit).unwrap();
+                self.store.set_memory_limit(self.limit);
             }
         }
         Some(())

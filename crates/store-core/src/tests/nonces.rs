@@ -54,3 +54,14 @@ fn a_shard_stops_before_its_counter_ends() {
         Some(Error::Full(Shortage::Nonces))
     );
 }
+
+#[test]
+fn a_fresh_start_has_new_keys_and_new_places() {
+    let store = Store::new(Config::default());
+    let (before, place) = (spy::nonces_of(|| store.fill(0..100)), store.key(b"k").hash.address);
+    store.with(|transaction| transaction.start_afresh(&Seed::new([2; 32]))).unwrap();
+    assert_eq!(store.stats().keys, 0);
+    assert_ne!(store.key(b"k").hash.address, place);
+    let after = spy::nonces_of(|| store.fill(0..100));
+    assert!(after.iter().all(|(key, _)| before.iter().all(|(old, _)| old != key)));
+}

@@ -102,6 +102,10 @@ impl Store {
         })
     }
 
+    pub fn set_memory_limit(&self, limit: MemoryLimit) {
+        self.with(|transaction| transaction.set_memory_limit(limit)).unwrap();
+    }
+
     pub fn maintain(&self) -> bool {
         self.engine.maintain(self.now, &mut NoEffects)
     }

@@ -1,6 +1,7 @@
 //! Calls on whole keyspaces. All but `stats` need [`Locks::ALL`](crate::Locks::ALL).
 
 use alloc::vec::Vec;
+use core::sync::atomic::Ordering;
 
 use super::Transaction;
 use crate::dice::weighted_index;
@@ -8,7 +9,7 @@ use crate::error::{BadInput, Result};
 use crate::hint::ADDRESS_BITS;
 use crate::shard::Shard;
 use crate::table::Position;
-use crate::{Effect, Engine, KeyCounts, Keyspace, Kind, Stats};
+use crate::{Effect, Engine, KeyCounts, Keyspace, Kind, MemoryLimit, Seed, Stats};
 
 /// How far a scan has come: a shard, and a position in it. Any number is safe to pass.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,6 +44,25 @@ impl Transaction<'_> {
         self.check_all_held()?;
         self.held_mut().for_each(Shard::clear);
         self.context.effects.record(&Effect::FlushAll);
+        Ok(())
+    }
+
+    /// Empties the store, seals under keys from a new `seed`, and places every key anew, so that
+    /// what the host has seen so far tells it nothing about what follows. Every [`Key`](crate::Key)
+    /// that was hashed before is void, and the caller must not use one again.
+    pub fn start_afresh(&mut self, seed: &Seed) -> Result<()> {
+        self.check_all_held()?;
+        self.held_mut().for_each(|shard| shard.tree.cells.keyring.rekey(seed));
+        self.engine.index.start_era();
+        self.flush_all()
+    }
+
+    /// Changes the cap and the policy. The next write evicts down to a lower cap, or is refused.
+    pub fn set_memory_limit(&mut self, limit: MemoryLimit) -> Result<()> {
+        self.check_all_held()?;
+        limit.check().map_err(|_| BadInput::LimitTooSmall)?;
+        self.held_mut().for_each(|shard| shard.set_limit(limit));
+        self.engine.limited.store(limit.max_bytes.is_some(), Ordering::Relaxed);
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use sealkv_resp::Reply;
 use sealkv_server::Settings;
 
 use crate::host::{Host, replies, request, server, text};
+use crate::owned::{APP, Client, owned};
 use generator::{FAR_FUTURE, Generator, KEYS, SPACING};
 use process::Valkey;
 
@@ -185,7 +186,8 @@ fn the_table_agrees_with_valkeys() {
             let name = &*text(name);
             // Valkey has more subcommands, and notes in prose on the keys of SET and GETEX.
             let fields = match name {
-                "client" | "config" | "command" => 9,
+                _ if name.starts_with("sealkv") => continue,
+                "acl" | "client" | "config" | "command" => 9,
                 "set" | "getex" => 8,
                 _ => 10,
             };
@@ -196,4 +198,71 @@ fn the_table_agrees_with_valkeys() {
             assert_eq!(ours, theirs, "{name}");
         }
     }
+}
+
+#[test]
+fn acl_rules_allow_and_deny_the_same_requests() {
+    let Some(valkey) = Valkey::start() else { return };
+    let (mut pair, mut generator) = (Pair::new(&valkey), Generator::new(4));
+    let (mut host, owner) = owned(APP);
+    let words = [
+        "+@all",
+        "+@all",
+        "-@all",
+        "+@read",
+        "+@write",
+        "-@write",
+        "-@fast",
+        "+@string",
+        "-@dangerous",
+        "+@keyspace",
+        "+@connection",
+        "-client",
+        "+client|getname",
+        "-set",
+        "+set",
+        "+mset",
+        "+rename",
+        "~a*",
+        "~[b-k]*",
+        "%R~*",
+        "%W~*",
+        "%W~a",
+        "%R~?",
+        "resetkeys",
+        "(~* +get +del)",
+        "(%W~* +@write)",
+    ];
+    let verdict = |reply: &Reply| match reply {
+        Reply::Error(error) if error.starts_with(b"NOPERM") => Some(text(error)),
+        _ => None,
+    };
+    let mut verdicts = std::collections::BTreeSet::new();
+    for round in 0..60 {
+        let rules: Vec<_> = (0..7).map(|_| *generator.rng.choice(&words).unwrap()).collect();
+        let name = format!("user{round}");
+        owner.amend(
+            &mut host,
+            &format!("[users.{name}]\npassword = 'p'\nrules = '{}'", rules.join(" ")),
+        );
+        let mut client = Client::logged_in(&mut host, &name, "p");
+        pair.ask(&[&["ACL", "SETUSER", &name, "on", ">p"], &rules[..]].concat());
+        let is_fit = |words: &Vec<String>| {
+            !["client", "hello", "reset", "auth", "wait", "waitaof"]
+                .contains(&&*words[0].to_lowercase())
+        };
+        let requests = std::iter::repeat_with(|| generator.request()).filter(is_fit).take(200);
+        let wire: Vec<u8> = requests.flat_map(|words| request(&words)).collect();
+        let ours = replies(&client.exchange(&mut host, &wire));
+        let theirs = replies(
+            &valkey
+                .until_closed(&[&request(&["AUTH", &name, "p"])[..], &wire, b"QUIT\r\n"].concat()),
+        );
+        assert_eq!((ours.len(), theirs.len()), (200, 202));
+        for ((ours, theirs), asked) in ours.iter().zip(&theirs[1..]).zip(replies(&wire)) {
+            assert_eq!(verdict(ours), verdict(theirs), "{asked:?} under {rules:?}");
+            verdicts.insert(verdict(ours).map(|error| error.contains("key")));
+        }
+    }
+    assert_eq!(verdicts.len(), 3, "allowed, and denied for each reason");
 }
