@@ -81,3 +81,12 @@ fn parsing_the_costliest_policies_stays_within_its_lease() {
         assert!(taken <= leased, "{taken} bytes under a lease of {leased}");
     }
 }
+
+#[test]
+fn the_manuals_policies_are_valid() {
+    let manual = include_str!("../../../../../docs/policy.md");
+    let examples: Vec<_> =
+        manual.split("```").filter_map(|block| block.strip_prefix("toml")).collect();
+    assert_eq!(examples.len(), 2);
+    examples.into_iter().for_each(|example| assert_eq!(Policy::parse(example).err(), None));
+}
