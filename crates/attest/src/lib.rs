@@ -3,14 +3,20 @@
 //! A store's TLS certificate carries [`Evidence`]: [`Claims`] about the store, and a [`Proof`] from
 //! its [`Platform`] that the code with a given measurement made exactly those claims. The claims
 //! name the certificate's own key, so whoever completes the handshake is that code.
+//!
+//! The feature `verify` adds the client's side, the module `verify`.
 
 #![forbid(unsafe_code)]
 
 mod certificate;
+mod development_signer;
 mod evidence;
 mod platform;
 pub mod simulation;
+#[cfg(feature = "verify")]
+pub mod verify;
 
 pub use certificate::{Authority, Leaf};
+pub use development_signer::DEVELOPMENT_SIGNER;
 pub use evidence::{Claims, Credential, Digest, EVIDENCE_OID, Evidence, Ownership, Proof, sha256};
 pub use platform::{Mode, Native, Platform, PlatformError, can_run_tls};

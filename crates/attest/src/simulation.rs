@@ -24,3 +24,14 @@ fn root() -> Result<Ed25519SigningKey, PlatformError> {
 pub fn sign(report: &[u8; REPORT_LEN]) -> Result<Vec<u8>, PlatformError> {
     Ok([&report[..], &root()?.sign(report)].concat())
 }
+
+/// The report in a simulated proof, if the root signed it.
+#[cfg(feature = "verify")]
+pub(crate) fn open(proof: &[u8]) -> Option<&[u8; REPORT_LEN]> {
+    use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
+
+    let (report, signature) = proof.split_first_chunk()?;
+    let root = Ed25519KeyPair::from_seed_unchecked(ROOT_SEED).ok()?;
+    UnparsedPublicKey::new(&ED25519, root.public_key()).verify(report, signature).ok()?;
+    Some(report)
+}
