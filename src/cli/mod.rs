@@ -1,7 +1,12 @@
 //! The command line: its subcommands, and the rule that a failure is one line and a non-zero exit.
 
+mod attest;
+mod ca_file;
 mod client;
+mod owner;
 mod serve;
+mod text_file;
+mod trust;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -30,7 +35,13 @@ enum Command {
     /// Run the server
     Serve(Box<serve::Arguments>),
     /// Send commands to a server
-    Cli(client::Arguments),
+    Cli(Box<client::Arguments>),
+    /// Verify what a server is, and write its CA certificate for other clients
+    Attest(Box<attest::Arguments>),
+    /// Become the owner of an empty server, and give it a policy
+    Init(Box<owner::init::Arguments>),
+    /// Change or show an owned server's policy, or revoke a user
+    Policy(Box<owner::policy::Arguments>),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(sealkv completions bash)")]
     Completions {
@@ -43,7 +54,12 @@ enum Command {
 pub fn run() -> ExitCode {
     let outcome = match Command::try_parse() {
         Ok(Command::Serve(arguments)) => serve::run(*arguments).map(|()| ExitCode::SUCCESS),
-        Ok(Command::Cli(arguments)) => client::run(arguments),
+        Ok(Command::Cli(arguments)) => client::run(*arguments),
+        Ok(Command::Attest(arguments)) => attest::run(&arguments).map(|()| ExitCode::SUCCESS),
+        Ok(Command::Init(arguments)) => owner::init::run(&arguments).map(|()| ExitCode::SUCCESS),
+        Ok(Command::Policy(arguments)) => {
+            owner::policy::run(*arguments).map(|()| ExitCode::SUCCESS)
+        }
         Ok(Command::Completions { shell }) => print_completions(shell),
         Err(error) if is_help(&error) => error.exit(),
         Err(error) => {

@@ -7,7 +7,7 @@ use sealkv_resp::Reply;
 use crate::harness::{Server, python, sealkv, valkey};
 
 /// What a command that must succeed printed, on both of its outputs.
-fn output(command: &mut Command) -> String {
+pub fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(output.status.success(), "{text}");
@@ -62,6 +62,14 @@ fn valkey_benchmark_runs_without_a_warning() {
 fn redis_py_passes_its_suite() {
     let Some(mut python) = python() else { return };
     let server = Server::start(&[]);
-    python.args(["-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/python"]);
+    python.args([
+        "-B",
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "tests/python/test_redis_py.py",
+    ]);
     output(python.current_dir(env!("CARGO_MANIFEST_DIR")).env("SEALKV_PORT", server.port()));
 }

@@ -130,7 +130,7 @@ impl Credential {
     /// else a way to test guesses at the policy's passwords.
     #[must_use]
     pub fn policy_hash(&self, policy: &str) -> Digest {
-        let mut hmac = Hmac::<Sha256>::new(&*self.0);
+        let mut hmac = Hmac::<Sha256>::new(self.0.as_slice());
         hmac.update(b"sealkv policy");
         hmac.update(policy);
         digest(hmac.finish().as_ref())

@@ -1,32 +1,36 @@
 //! `sealkv cli`: sends the command in its arguments, the lines of a pipe, or what is typed.
 
-mod connection;
+mod login;
 mod render;
 mod session;
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, IsTerminal, Read};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::ArgAction;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use sealkv_resp::split_inline;
 
-use super::{DEFAULT_PORT, ReaderGone, complain, print};
+use super::trust::{Endpoint, Trust};
+use super::{ReaderGone, complain, print};
+use login::Login;
 use render::Style;
 use session::Session;
 
 const EXAMPLES: &str = "\
 Flags go before the command. The exit status is 1 if a reply is an error.
+Any flag under Attestation turns on TLS; without one, it speaks plain RESP.
 
 Examples:
   sealkv cli SET greeting hello EX 60
   sealkv cli -p 7000 GETRANGE greeting 0 -1
   sealkv cli -x SET photo < photo.jpg
   sealkv cli < commands.txt                   One command on each line
-  sealkv cli                                  A prompt, whose history is never saved";
+  sealkv cli                                  A prompt, whose history is never saved
+  sealkv cli --allow-simulation --user app    Attest a store without SGX, and ask for a password";
 
 const PROMPT_HELP: &str = "\
 Type a Redis command, such as: SET greeting \"hello world\"
@@ -38,13 +42,8 @@ const OPEN_QUOTE: &str = "a quote is not closed, so the command was not sent";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, disable_help_flag = true)]
 pub struct Arguments {
-    /// The server's host name or address
-    #[arg(long, short, default_value = "127.0.0.1")]
-    host: String,
-
-    /// The server's port
-    #[arg(long, short, default_value_t = DEFAULT_PORT)]
-    port: u16,
+    #[command(flatten)]
+    endpoint: Endpoint,
 
     /// The database to select
     #[arg(long, short = 'n', value_name = "N", default_value_t = 0)]
@@ -66,23 +65,40 @@ pub struct Arguments {
     #[arg(short = 'x', requires = "command")]
     last_from_stdin: bool,
 
-    /// Print help
-    #[arg(long, action = ArgAction::Help)]
-    help: Option<bool>,
-
     /// A command and its arguments. Without one, commands are read from standard input
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
+
+    #[command(flatten)]
+    login: Login,
+
+    #[command(flatten)]
+    trust: Trust,
+
+    /// Accept a store that has no owner
+    #[arg(long)]
+    allow_unowned: bool,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let Arguments { host, port, db, resp3, raw, no_raw, .. } = arguments;
+    let Arguments { endpoint, db, resp3, raw, no_raw, login, trust, allow_unowned, .. } = arguments;
     let style = match io::stdout().is_terminal() {
         true if raw => Style::RawOnTerminal,
         false if !no_raw => Style::Raw,
         _ => Style::Typed,
     };
-    let mut session = Session::open(&host, port, db, resp3, style)?;
+    let attests = trust != Trust::default() || allow_unowned;
+    let builder = if attests {
+        // Without a pinned CA, simulated evidence of an owner would prove nothing.
+        let any_store = trust.allow_simulation && trust.ca_fingerprint.is_none();
+        trust.builder(&endpoint, |strict| {
+            if allow_unowned || any_store { strict.allow_unowned() } else { strict }
+        })?
+    } else {
+        endpoint.builder().plaintext()
+    };
+    let builder = login.apply(builder, attests)?.database(db).resp3(resp3).timeout(Duration::MAX);
+    let mut session = Session::new(builder.connect_blocking()?, style);
 
     let mut command: Vec<_> =
         arguments.command.into_iter().map(OsString::into_encoded_bytes).collect();

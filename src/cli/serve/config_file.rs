@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -12,8 +10,7 @@ use clap::error::{ContextKind, ErrorKind};
 use toml::de::{DeTable, DeValue};
 
 use super::flags::Flags;
-
-const MAX_LEN: u64 = 1 << 20;
+use crate::cli::text_file::{line_of, read_text};
 
 pub fn read(path: &Path) -> Result<Flags> {
     let text = read_text(path)
@@ -38,28 +35,6 @@ pub fn read(path: &Path) -> Result<Flags> {
         flags = flags.or(setting(key, &name, value.get_ref()).with_context(|| place(offset))?);
     }
     Ok(flags)
-}
-
-/// The file's text, from UTF-8 or from the UTF-16 that Windows tools write.
-fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_LEN + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_LEN, "it is larger than 1mb");
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (units, rest) = bytes.as_chunks();
-        let units: Vec<_> = units.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().filter(|_| rest.is_empty())
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.filter(|text| !text.contains('\0')).context("it is not text in UTF-8; save it as UTF-8")
-}
-
-fn line_of(text: &str, offset: usize) -> usize {
-    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
 
 /// Flags in which only the one called `name` is set. `key` is how the file spells it.

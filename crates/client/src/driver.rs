@@ -1,0 +1,212 @@
+//! The task that owns the connection. It writes requests in order, and pairs replies with them.
+//!
+//! A request is written to one connection at most. Whoever claims it first decides: the driver, to
+//! send it, or its caller, to give up on it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{io, vec};
+
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep_until};
+
+use crate::connection::{Connection, Connector, lost, received};
+use crate::session::{Effect, Session};
+use crate::{Error, ErrorKind, Pipeline, Reply, Result, Verified};
+
+const READ_LEN: usize = 64 * 1024;
+/// With more than this unwritten, further requests wait unclaimed.
+const BACKLOG_LEN: usize = 256 * 1024;
+
+#[derive(Clone, Default)]
+pub struct Claim(Arc<AtomicBool>);
+
+impl Claim {
+    /// Whether this is the first to claim it.
+    pub fn take(&self) -> bool {
+        !self.0.swap(true, Ordering::AcqRel)
+    }
+}
+
+pub struct Request {
+    pub commands: Pipeline,
+    pub deadline: Instant,
+    pub claim: Claim,
+    pub answer: oneshot::Sender<Result<Vec<Reply>>>,
+}
+
+/// What callers can see of the connection.
+pub struct Status {
+    pub connected: bool,
+    pub database: u32,
+    pub attestation: Option<Verified>,
+}
+
+/// The error for a request that was sent and got no reply, because of `cause`.
+pub fn unanswered(may_write: bool, cause: &Error) -> Error {
+    if may_write {
+        Error::new(ErrorKind::OutcomeUnknown, format!("{cause}; the command may have run"))
+    } else {
+        cause.clone()
+    }
+}
+
+pub fn too_late() -> Error {
+    Error::new(ErrorKind::Timeout, "the reply did not come in time")
+}
+
+struct InFlight {
+    awaited: vec::IntoIter<Effect>,
+    replies: Vec<Reply>,
+    may_write: bool,
+    deadline: Instant,
+    answer: oneshot::Sender<Result<Vec<Reply>>>,
+}
+
+/// One connection's unfinished work.
+#[derive(Default)]
+struct Traffic {
+    in_flight: VecDeque<InFlight>,
+    output: VecDeque<u8>,
+    unflushed: bool,
+}
+
+impl Traffic {
+    fn admit(&mut self, request: Request) {
+        let Request { commands, deadline, claim, answer } = request;
+        // A caller whose time is up is about to say so itself.
+        if answer.is_closed() || deadline <= Instant::now() || !claim.take() {
+            return;
+        }
+        let may_write = commands.may_write();
+        self.output.extend(&commands.bytes);
+        self.unflushed = true;
+        let awaited = commands.effects.into_iter();
+        let replies = Vec::with_capacity(awaited.len());
+        self.in_flight.push_back(InFlight { awaited, replies, may_write, deadline, answer });
+    }
+
+    /// One step of writing. Nothing is lost if it is cancelled.
+    async fn write(&mut self, writer: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+        if self.output.is_empty() {
+            writer.flush().await?;
+            self.output.shrink_to(BACKLOG_LEN);
+            self.unflushed = false;
+            return Ok(());
+        }
+        match writer.write(self.output.as_slices().0).await? {
+            0 => return Err(io::ErrorKind::WriteZero.into()),
+            len => self.output.drain(..len),
+        };
+        Ok(())
+    }
+
+    /// Gives `reply` to the oldest request, and returns that request once it has all its replies.
+    fn pair(&mut self, reply: Reply, session: &mut Session) -> Result<Option<InFlight>> {
+        let unasked = || lost("the server answered a request that was not made");
+        let oldest = self.in_flight.front_mut().ok_or_else(unasked)?;
+        session.observe(oldest.awaited.next().ok_or_else(unasked)?, &reply);
+        oldest.replies.push(reply);
+        Ok(self.in_flight.pop_front_if(|oldest| oldest.awaited.len() == 0))
+    }
+}
+
+pub struct Driver {
+    pub connector: Connector,
+    pub session: Session,
+    pub requests: mpsc::Receiver<Request>,
+    pub status: watch::Sender<Status>,
+}
+
+impl Driver {
+    /// Runs until the last client is dropped.
+    pub async fn run(mut self, mut connection: Connection) {
+        let mut traffic = Traffic::default();
+        while let Err(cause) = self.serve(connection, &mut traffic).await {
+            self.status.send_modify(|status| status.connected = false);
+            let lost_traffic = std::mem::take(&mut traffic);
+            // With a request in flight, its failure tells the caller that the transaction is gone.
+            let untold = self.session.drop_transaction() && lost_traffic.in_flight.is_empty();
+            for request in lost_traffic.in_flight {
+                let _ = request.answer.send(Err(unanswered(request.may_write, &cause)));
+            }
+            if untold && let Some(request) = self.requests.recv().await {
+                let text = "the connection was lost after MULTI, and the transaction with it";
+                let _ = request.answer.send(Err(Error::new(ErrorKind::Connection, text)));
+            }
+            let Some((next, request)) = self.reconnect().await else { return };
+            connection = next;
+            traffic.admit(request);
+        }
+    }
+
+    /// Tries once for each request that comes. A failure also answers those that waited on it.
+    async fn reconnect(&mut self) -> Option<(Connection, Request)> {
+        loop {
+            let request = self.requests.recv().await?;
+            if request.answer.is_closed() {
+                continue;
+            }
+            match self.connector.connect(&self.session).await {
+                Ok(mut connection) => {
+                    let attestation = connection.attestation.take();
+                    let database = self.session.database;
+                    self.status.send_replace(Status { connected: true, database, attestation });
+                    return Some((connection, request));
+                }
+                Err(error) => {
+                    let waiting = (0..self.requests.len()).flat_map(|_| self.requests.try_recv());
+                    for request in waiting.chain([request]) {
+                        let _ = request.answer.send(Err(error.clone()));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Returns an error when the connection is of no more use, and `Ok` when no client is left.
+    async fn serve(&mut self, connection: Connection, traffic: &mut Traffic) -> Result<()> {
+        let Connection { stream, mut replies, .. } = connection;
+        let (mut reader, mut writer) = tokio::io::split(stream);
+        let mut buffer = vec![0; READ_LEN];
+        let mut writable = true;
+        loop {
+            let deadline = traffic.in_flight.front().map(|oldest| oldest.deadline);
+            let has_room = writable && traffic.output.len() < BACKLOG_LEN;
+            tokio::select! {
+                // In this order a closed connection is seen before a request is spent on it, and
+                // all waiting requests share one write.
+                biased;
+                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
+                    return Err(too_late());
+                }
+                read = reader.read(&mut buffer) => replies.feed(&buffer[..received(read)?]),
+                request = self.requests.recv(), if has_room => match request {
+                    Some(request) => traffic.admit(request),
+                    None => return Ok(()),
+                },
+                // A server that refuses a request may close before it has taken all of it. Its
+                // reply says why, so reading goes on.
+                written = traffic.write(&mut writer), if writable && traffic.unflushed => {
+                    writable = written.is_ok();
+                }
+            }
+            while let Some(reply) = replies.next_reply().map_err(lost)? {
+                if !matches!(reply, Reply::Push(_))
+                    && let Some(done) = traffic.pair(reply, &mut self.session)?
+                {
+                    let database = self.session.database;
+                    self.status.send_if_modified(|status| {
+                        std::mem::replace(&mut status.database, database) != database
+                    });
+                    let _ = done.answer.send(Ok(done.replies));
+                }
+            }
+            if !writable && traffic.in_flight.is_empty() {
+                return Err(lost("the server closed it"));
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The owner's calls. They carry passwords and the credential, so they need an attested connection.
+
+use std::fmt;
+
+use sealkv_attest::sha256;
+use zeroize::Zeroizing;
+
+use crate::commands::{calls, status, value};
+use crate::{Client, Credential, Digest, Error, ErrorKind, Reply, Result};
+
+/// What the owner receives at `init`, once.
+#[non_exhaustive]
+pub struct Deed {
+    /// The store's new id.
+    pub store_id: [u8; 16],
+    /// Its new CA's certificate, in DER.
+    pub ca_certificate: Vec<u8>,
+    /// The secret that changes its policy.
+    pub credential: Credential,
+}
+
+impl Deed {
+    /// What clients pin, with [`Expectations::ca_fingerprint`](crate::Expectations::ca_fingerprint).
+    #[must_use]
+    pub fn ca_fingerprint(&self) -> Digest {
+        sha256(&self.ca_certificate)
+    }
+
+    fn read(reply: Reply) -> Option<Self> {
+        let Reply::Array(parts) = reply else { return None };
+        let [Reply::Bulk(id), Reply::Bulk(ca_certificate), Reply::Bulk(secret)] =
+            <[Reply; 3]>::try_from(parts).ok()?
+        else {
+            return None;
+        };
+        let credential = Credential(Zeroizing::new(Zeroizing::new(secret)[..].try_into().ok()?));
+        Some(Self { store_id: id.try_into().ok()?, ca_certificate, credential })
+    }
+}
+
+impl fmt::Debug for Deed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Deed").field("store_id", &self.store_id).finish_non_exhaustive()
+    }
+}
+
+async fn sealkv(client: &Client, arguments: &[&[u8]]) -> Result<Reply> {
+    if client.attestation().is_none() {
+        return Err(Error::new(ErrorKind::Usage, "an owner's call needs an attested connection"));
+    }
+    client.call(&[&[&b"SEALKV"[..]], arguments].concat()).await
+}
+
+calls! {
+    /// Gives an empty store its first policy, in TOML. Connect with
+    /// [`Expectations::before_init`](crate::Expectations::before_init). The store then has a new
+    /// CA, so go on with a new client that pins it.
+    fn init(client, policy: &str) -> Deed {
+        let reply = sealkv(client, &[b"INIT", policy.as_bytes()]).await?;
+        Deed::read(reply).ok_or_else(Error::unexpected_reply)
+    }
+
+    /// The text of the current policy, passwords included.
+    fn policy(client, credential: &Credential) -> String {
+        let text = value(sealkv(client, &[b"POLICY", &*credential.0]).await?)?;
+        text.and_then(|text| String::from_utf8(text).ok()).ok_or_else(Error::unexpected_reply)
+    }
+
+    /// Replaces the policy. With `replaces`, it does so only if that is still the current text.
+    fn set_policy(client, credential: &Credential, policy: &str, replaces: Option<&str>) -> () {
+        let expected = replaces.map(|text| credential.policy_hash(text));
+        let mut arguments = vec![&b"POLICY"[..], &*credential.0, policy.as_bytes()];
+        arguments.extend(expected.as_ref().map(|hash| &hash[..]));
+        status(sealkv(client, &arguments).await?)
+    }
+}

@@ -1,0 +1,25 @@
+//! The owner's commands.
+
+mod credential_file;
+pub mod init;
+pub mod policy;
+mod policy_file;
+
+use anyhow::{Result, ensure};
+use sealkv_client::{Builder, Credential, blocking};
+
+/// Whether the evidence of `client`'s connection names exactly this policy.
+fn check_binding(client: &blocking::Client, credential: &Credential, policy: &str) -> Result<()> {
+    let bound = client.attestation().map(|verified| verified.claims().policy_hash);
+    ensure!(
+        bound == Some(credential.policy_hash(policy)),
+        "the store's evidence binds another policy; someone may have changed it just now, and \
+         `sealkv policy --show` prints it"
+    );
+    Ok(())
+}
+
+/// Attests once more, and checks that the new evidence names `policy`.
+fn confirm(builder: Builder, credential: &Credential, policy: &str) -> Result<()> {
+    check_binding(&builder.connect_blocking()?, credential, policy)
+}

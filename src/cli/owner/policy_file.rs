@@ -1,0 +1,111 @@
+//! A policy as its owner wrote it: read and checked, edited with its comments kept, and shown.
+
+use std::fmt::{self, Write as _};
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+use sealkv_server::Policy;
+use tempfile::NamedTempFile;
+use toml_edit::{DocumentMut, Key, TableLike, Value};
+
+use crate::cli::text_file::{line_of, read_text};
+
+const USERS: &str = "users";
+/// Of a user's keys, only these are ever shown.
+const PUBLIC: [&str; 2] = ["rules", "certificate"];
+
+/// The file's text, if the store will take it.
+pub fn read(path: &Path) -> Result<String> {
+    let text =
+        read_text(path).with_context(|| format!("cannot read the policy {}", path.display()))?;
+    Policy::parse(&text).map_err(|error| anyhow!("{}: {error}", path.display()))?;
+    Ok(text)
+}
+
+/// Takes `users` out of the file, which is replaced in one step. Returns whether it had any.
+pub fn remove(path: &Path, users: &[String]) -> Result<bool> {
+    let path = path.canonicalize()?;
+    let old = read_text(&path)?;
+    let mut policy = Document::parse(&old)?;
+    if !policy.remove(users) {
+        return Ok(false);
+    }
+    let mut new = policy.to_string();
+    if old.contains("\r\n") {
+        new = new.replace("\r\n", "\n").replace('\n', "\r\n");
+    }
+    let mut file = NamedTempFile::new_in(path.parent().context("it has no folder")?)?;
+    file.write_all(new.as_bytes())?;
+    file.as_file().set_permissions(fs::metadata(&path)?.permissions())?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    Ok(true)
+}
+
+pub struct Document(DocumentMut);
+
+impl Document {
+    pub fn parse(text: &str) -> Result<Self> {
+        // The parser's own message would quote the line, password and all.
+        text.parse().map(Self).map_err(|error: toml_edit::TomlError| {
+            let line = line_of(text, error.span().map_or(0, |span| span.start));
+            anyhow!("line {line} of the policy is not TOML")
+        })
+    }
+
+    fn user_tables(&self) -> impl Iterator<Item = (&str, &dyn TableLike)> {
+        let users = self.0.iter().find(|(key, _)| key.eq_ignore_ascii_case(USERS));
+        let users = users.and_then(|(_, users)| users.as_table_like());
+        let users = users.into_iter().flat_map(TableLike::iter);
+        users.filter_map(|(name, user)| Some((name, user.as_table_like()?)))
+    }
+
+    pub fn users(&self) -> Vec<String> {
+        self.user_tables().map(|(name, _)| name.to_owned()).collect()
+    }
+
+    /// Returns whether it had any of them.
+    pub fn remove(&mut self, names: &[String]) -> bool {
+        let users = self.0.iter_mut().find(|(key, _)| key.eq_ignore_ascii_case(USERS));
+        let users = users.and_then(|(_, users)| users.as_table_like_mut());
+        users.is_some_and(|users| names.iter().filter_map(|name| users.remove(name)).count() > 0)
+    }
+
+    /// Without comments, which may hold old passwords. A password becomes a comment, so that this
+    /// text, applied by mistake, gives nobody a placeholder for one.
+    pub fn without_secrets(&self) -> String {
+        let mut text = String::new();
+        for (key, value) in self.0.iter().filter(|(_, value)| !value.is_table_like()) {
+            let _ = writeln!(text, "{key} = {}", value.as_value().map(bare).unwrap_or_default());
+        }
+        for (name, user) in self.user_tables() {
+            let _ = writeln!(text, "\n[users.{}]", Key::new(name));
+            for (key, value) in user.iter() {
+                let is_public = PUBLIC.iter().any(|name| key.eq_ignore_ascii_case(name));
+                let _ = match value.as_value().filter(|_| is_public) {
+                    Some(value) => writeln!(text, "{key} = {}", bare(value)),
+                    None => writeln!(text, "# {key} is hidden"),
+                };
+            }
+        }
+        text.trim_start().to_owned()
+    }
+}
+
+impl fmt::Display for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// `value` without the comments around and within it.
+fn bare(value: &Value) -> String {
+    match value {
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(bare).collect::<Vec<_>>().join(", "))
+        }
+        _ => value.clone().decorated("", "").to_string(),
+    }
+}
