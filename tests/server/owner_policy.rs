@@ -27,6 +27,8 @@ fn a_changed_file_is_applied_to_live_connections() {
 
     fs::write(owner.path("policy.toml"), APP.replace("+@all", "+nonsense")).unwrap();
     owner.is_refused(POLICY, "policy.toml: line 3");
+    fs::write(owner.path("policy.toml"), "").unwrap();
+    owner.is_refused(POLICY, "names no user");
     assert_eq!(web.get("web:1").unwrap(), None);
 }
 

@@ -128,13 +128,13 @@ impl Driver {
             self.status.send_modify(|status| status.connected = false);
             let lost_traffic = std::mem::take(&mut traffic);
             // With a request in flight, its failure tells the caller that the transaction is gone.
-            let untold = self.session.drop_transaction() && lost_traffic.in_flight.is_empty();
+            let mut untold = self.session.drop_transaction() && lost_traffic.in_flight.is_empty();
             for request in lost_traffic.in_flight {
                 let _ = request.answer.send(Err(unanswered(request.may_write, &cause)));
             }
-            if untold && let Some(request) = self.requests.recv().await {
+            while untold && let Some(request) = self.requests.recv().await {
                 let text = "the connection was lost after MULTI, and the transaction with it";
-                let _ = request.answer.send(Err(Error::new(ErrorKind::Connection, text)));
+                untold = request.answer.send(Err(Error::new(ErrorKind::Connection, text))).is_err();
             }
             let Some((next, request)) = self.reconnect().await else { return };
             connection = next;

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use sealkv_server::Policy;
 use tempfile::NamedTempFile;
 use toml_edit::{DocumentMut, Key, TableLike, Value};
@@ -21,6 +21,12 @@ pub fn read(path: &Path) -> Result<String> {
     let text =
         read_text(path).with_context(|| format!("cannot read the policy {}", path.display()))?;
     Policy::parse(&text).map_err(|error| anyhow!("{}: {error}", path.display()))?;
+    // An empty or truncated file would end every connection.
+    ensure!(
+        !Document::parse(&text)?.users().is_empty(),
+        "{} names no user; add a table such as [users.app], or remove the last with --revoke",
+        path.display()
+    );
     Ok(text)
 }
 

@@ -66,7 +66,7 @@ impl Store {
 }
 
 pub struct Mock {
-    port: u16,
+    pub port: u16,
     heard: Arc<Mutex<Vec<String>>>,
 }
 

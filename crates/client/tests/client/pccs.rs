@@ -133,3 +133,11 @@ fn a_pccs_that_lies_or_fails_gets_no_store_accepted() {
     let message = refusal(builder.pccs(&format!("{liar}/elsewhere"))).to_string();
     assert!(message.ends_with("with HTTP 404 Not Found"), "{message}");
 }
+
+#[test]
+fn a_pccs_on_https_needs_a_certificate_that_the_system_trusts() {
+    let Some((builder, _)) = sample() else { return };
+    let stranger = Mock::start(vec![Store::new(&Native)], |_| say("+OK"));
+    let refusal = refusal(builder.pccs(&format!("https://127.0.0.1:{}", stranger.port)));
+    assert!(refusal.to_string().contains("UnknownIssuer"), "{refusal}");
+}
