@@ -15,6 +15,7 @@ use anyhow::Result;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
+use sealkv_enclave_runner::service::complain;
 
 const DEFAULT_PORT: u16 = 6379;
 const USAGE_ERROR: u8 = 2;
@@ -124,19 +125,4 @@ fn print(bytes: &[u8]) -> Result<()> {
         io::ErrorKind::BrokenPipe => anyhow::Error::msg(ReaderGone),
         _ => anyhow::Error::new(error).context("cannot write to standard output"),
     })
-}
-
-/// Writes one line to standard error, whatever `message` holds.
-fn complain(message: &str) {
-    let mut line = String::from("sealkv: ");
-    for character in message.chars() {
-        if character.is_control() {
-            line.extend(character.escape_default());
-        } else {
-            line.push(character);
-        }
-    }
-    line.push('\n');
-    // There is nowhere left to report a failure.
-    let _ = io::stderr().write_all(line.as_bytes());
 }

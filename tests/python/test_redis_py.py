@@ -77,7 +77,7 @@ def test_a_url_selects_a_database_and_names_the_client(client: redis.Redis) -> N
 
 def test_reports_are_parsed(client: redis.Redis) -> None:
     assert client.info()["loading"] == 0
-    assert client.info("sealkv")["enclave_mode"] == "native"
+    assert client.info("sealkv")["enclave_mode"] == os.environ.get("SEALKV_TEST_MODE", "native")
     assert client.config_get("maxmemory") == {"maxmemory": "0"}
     assert client.client_info()["id"] == client.client_id()
     assert client.command()["get"]["arity"] == 2

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use sealkv_resp::Reply;
 
-use crate::harness::{Client, Server, bulk, error_code, ok, wait_until};
+use crate::harness::{Client, Server, bulk, error_code, mode, ok, wait_until};
 
 fn value(number: usize) -> String {
     Client::value(number).repeat(16)
@@ -84,7 +84,8 @@ fn a_client_beyond_maxclients_is_told_so_until_another_leaves() {
 fn start_with_ulimit(limit: &str, flags: &[&str]) -> Server {
     let script = format!("ulimit {limit} && exec \"$0\" serve --port 0 --threads 1 \"$@\"");
     let mut shell = Command::new("sh");
-    shell.args(["-c", &script, env!("CARGO_BIN_EXE_sealkv")]).args(flags).stderr(Stdio::null());
+    shell.args(["-c", &script, env!("CARGO_BIN_EXE_sealkv"), "--mode", mode()]);
+    shell.args(flags).stderr(Stdio::null());
     Server::spawn(&mut shell, None)
 }
 

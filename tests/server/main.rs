@@ -3,6 +3,8 @@
 mod arena_file;
 mod cli;
 mod config_file;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod enclave;
 mod flood;
 mod harness;
 mod limits;

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use rustix::process::Signal;
 
-use crate::harness::{Server, bulk, ok, refusal, sealkv};
+use crate::harness::{Server, bulk, mode, ok, refusal, sealkv};
 
 /// Each refusal is tried on a port that the test holds, so a missed one cannot open a port.
 fn refuse(flags: &[&str]) -> String {
@@ -15,20 +15,21 @@ fn refuse(flags: &[&str]) -> String {
 }
 
 #[test]
-fn a_start_says_what_native_mode_protects_and_where_it_listens() {
+fn a_start_says_what_its_mode_protects_and_where_it_listens() {
     let server = Server::start(&[]);
-    for phrase in ["native mode", "Protects against", "Does not protect against", "loopback only"] {
+    let name = format!("in {} mode", mode());
+    for phrase in [&name, "Protects against", "Does not protect against", "loopback only"] {
         assert!(server.notice.contains(phrase), "{}", server.notice);
     }
     assert_eq!(server.address.ip(), Ipv4Addr::LOCALHOST);
     let mut client = server.client();
-    assert_eq!(client.info("enclave_mode"), "native");
+    assert_eq!(client.info("enclave_mode"), mode());
     assert_eq!(client.info("tcp_port"), server.port());
 }
 
 #[test]
 fn flags_reach_the_store() {
-    let flags = "--mode Native --index HASH --bind localhost --threads 3 --maxclients 77 \
+    let flags = "--index HASH --bind localhost --threads 3 --maxclients 77 \
                  --maxmemory 1.5GB --maxmemory-policy Allkeys-LFU --trusted-memory 1mb";
     let server = Server::start(&flags.split(' ').collect::<Vec<_>>());
     let mut client = server.client();
@@ -64,7 +65,8 @@ fn a_bad_flag_gets_one_line_that_names_the_cause() {
         (&["--maxmemory-policy", "lru"], "allkeys-lru"),
         (&["--mode", "fast"], "invalid value 'fast'"),
         (&["--bind", "127.0.0.1:7000"], "without a port"),
-        (&["--bind", "0.0.0.0"], "no TLS and no passwords"),
+        (&["--bind", "0.0.0.0"], "no passwords"),
+        (&["--mode", "Native", "--enclave", "image.sgxs"], "remove --enclave"),
     ] {
         let line = refuse(flags);
         assert!(line.contains(cause), "{flags:?}: {line}");
@@ -77,15 +79,11 @@ fn a_bad_flag_gets_one_line_that_names_the_cause() {
 #[test]
 fn what_this_version_lacks_is_refused_and_never_ignored() {
     for (flags, name) in [
-        ("--mode sgx", "--mode sgx"),
-        ("--mode emulated", "--mode emulated"),
         ("--index ordered", "--index ordered"),
         ("--dir data", "--dir"),
         ("--fsync always", "--fsync"),
         ("--witness file:witness", "--witness"),
         ("--key-file key", "--key-file"),
-        ("--enclave image.sgxs", "--enclave"),
-        ("--await-init", "--await-init"),
     ] {
         let line = refuse(&flags.split(' ').collect::<Vec<_>>());
         assert!(line.contains(&format!("this version does not have {name}:")), "{line}");

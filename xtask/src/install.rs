@@ -23,7 +23,7 @@ pub fn check() -> Result<()> {
 /// Commits the working tree to a new repository, so that uncommitted changes are checked too.
 ///
 /// Its place and dates are fixed, so that cargo keeps one copy, and builds an unchanged tree once.
-fn snapshot() -> Result<String> {
+pub fn snapshot() -> Result<String> {
     const DATE: &str = "2000-01-01T00:00:00Z";
     let repository = target_dir().join("snapshot.git");
     if repository.exists() {

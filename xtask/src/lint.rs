@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use crate::peers;
 use crate::process::{Run, cargo, command};
+use crate::{enclave, peers};
 
 pub fn all() -> Result<()> {
     cargo("fmt --all --check").run()?;
@@ -16,6 +16,9 @@ pub fn all() -> Result<()> {
 
     for package in ["sealkv-store-core", "sealkv"] {
         cargo(&format!("clippy --package {package} --no-default-features -- -D warnings")).run()?;
+    }
+    if enclave::SUPPORTED {
+        enclave::lint()?;
     }
     library_needs_no_tokio_or_c()
 }

@@ -2,30 +2,40 @@
 
 #![forbid(unsafe_code)]
 
+mod cache;
+mod enclave;
 mod install;
 mod lint;
 mod peers;
 mod process;
 
-use std::env;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use clap::Parser;
 
 use process::{Run, cargo};
 
-const USAGE: &str = "\
-Usage: cargo xtask TASK
-
-Tasks:
-  test           Install Valkey and redis-py under target/, then run every test and check-install
-  lint           Check formatting, clippy, docs, Python, and the builds without default features
-  check-install  Check `cargo install` from the path and from git, and a crate that uses the library
-  peers          Only install Valkey and redis-py, and print the variables that point tests at them";
+/// The project's own tasks.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", max_term_width = 100)]
+enum Task {
+    /// Build and sign the enclave's image, and build the programs that run it
+    Enclave(enclave::Options),
+    /// Install Valkey and redis-py, build the enclave, then run every test and check-install
+    Test,
+    /// Check formatting, clippy, docs, Python, and the builds without default features
+    Lint,
+    /// Check `cargo install` from the path and from git, and a crate that uses the library
+    CheckInstall,
+    /// Check that a build in another folder gives the same MRENCLAVE
+    CheckReproducible(enclave::Options),
+    /// Only install Valkey and redis-py, and print the variables that point tests at them
+    Peers,
+}
 
 fn main() -> ExitCode {
-    let arguments: Vec<_> = env::args().skip(1).collect();
-    match run(&arguments.join(" ")) {
+    match run(Task::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("xtask: {error:#}");
@@ -34,27 +44,41 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(task: &str) -> Result<()> {
+fn run(task: Task) -> Result<()> {
     match task {
-        "test" => test()?,
-        "lint" => lint::all()?,
-        "check-install" => install::check()?,
-        "peers" => {
+        Task::Enclave(options) => drop(enclave::build(&options)?),
+        Task::Test => test()?,
+        Task::Lint => lint::all()?,
+        Task::CheckInstall => install::check()?,
+        Task::CheckReproducible(options) => enclave::check_reproducible(&options)?,
+        Task::Peers => {
             for (name, value) in peers::variables()? {
                 let quoted = value.to_string_lossy().replace('\'', r"'\''");
                 println!("export {name}='{quoted}'");
             }
         }
-        "" | "help" | "-h" | "--help" => println!("{USAGE}"),
-        _ => bail!("there is no task `{task}`\n\n{USAGE}"),
     }
     Ok(())
 }
 
 fn test() -> Result<()> {
-    let peers = peers::variables()?;
-    cargo("test --workspace --locked --no-fail-fast").envs(peers.clone()).run()?;
+    let mut variables = peers::variables()?;
+    if enclave::SUPPORTED {
+        // A folder of its own, so that the user's image and optimised runners stay as they are.
+        let mut options = enclave::Options::with("--runners dev");
+        options.out = Some(process::target_dir().join("enclave-for-tests"));
+        variables.push(("SEALKV_ENCLAVE_DIR", enclave::build(&options)?.into()));
+    }
+    let run = |arguments: &str, mode| {
+        let mut tests = cargo(&format!("test --workspace --locked --no-fail-fast {arguments}"));
+        tests.envs(variables.clone()).env("SEALKV_TEST_MODE", mode).run()
+    };
     // The ignored tests are the heavy ones, so each has the machine to itself.
-    cargo("test --workspace --locked --tests -- --ignored --test-threads 1").envs(peers).run()?;
+    run("", "native")?;
+    run("--tests -- --ignored --test-threads 1", "native")?;
+    if enclave::SUPPORTED {
+        run("--test server", "emulated")?;
+        run("--test server -- --ignored --test-threads 1", "emulated")?;
+    }
     install::check()
 }

@@ -2,10 +2,12 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::cache::install_once;
 use crate::process::{Run, command, find, root, target_dir};
 
 /// Tests compare replies and error texts with this version's.
@@ -27,11 +29,7 @@ fn valkey() -> Result<PathBuf> {
     if let Some(folder) = env::var_os("SEALKV_VALKEY_DIR") {
         return checked_valkey(std::path::absolute(folder)?).context("SEALKV_VALKEY_DIR");
     }
-    let managers =
-        ["MAMBA_EXE", "CONDA_EXE"].into_iter().filter_map(env::var_os).map(PathBuf::from);
-    let manager =
-        ["micromamba", "mamba", "conda"].into_iter().filter_map(find).chain(managers).next();
-    let Some(manager) = manager else {
+    let Some(manager) = conda() else {
         let Some(server) = find("valkey-server") else {
             bail!(
                 "the tests need Valkey {VALKEY_VERSION}. Put micromamba, mamba or conda on PATH, \
@@ -43,13 +41,24 @@ fn valkey() -> Result<PathBuf> {
         return checked_valkey(server.with_file_name(""));
     };
     let package = format!("valkey-server={VALKEY_VERSION}");
-    let prefix = install_once("valkey", &package, |prefix| {
-        command(&manager, "create --yes --quiet --override-channels --channel conda-forge --prefix")
-            .arg(prefix)
-            .arg(&package)
-            .run()
-    })?;
+    let prefix = target_dir().join("peers/valkey");
+    install_once(&prefix, &package, || conda_create(&manager, &prefix).arg(&package).run())?;
     checked_valkey(prefix.join("bin"))
+}
+
+/// A program that installs conda packages.
+pub fn conda() -> Option<PathBuf> {
+    let managers =
+        ["MAMBA_EXE", "CONDA_EXE"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+    ["micromamba", "mamba", "conda"].into_iter().filter_map(find).chain(managers).next()
+}
+
+/// The command that installs conda-forge's packages in `prefix`. Their names are added with `arg`.
+pub fn conda_create(manager: &Path, prefix: &Path) -> Command {
+    let mut create =
+        command(manager, "create --yes --quiet --override-channels --channel conda-forge --prefix");
+    create.arg(prefix);
+    create
 }
 
 fn checked_valkey(folder: PathBuf) -> Result<PathBuf> {
@@ -66,8 +75,9 @@ fn checked_valkey(folder: PathBuf) -> Result<PathBuf> {
 /// The interpreter of a virtual environment with redis-py, pytest and ruff.
 pub fn python() -> Result<PathBuf> {
     let requirements = fs::read_to_string(root().join(REQUIREMENTS)).context(REQUIREMENTS)?;
-    let folder = install_once("python", &requirements, |folder| {
-        command("python3", "-m venv").arg(folder).run().context(
+    let folder = target_dir().join("peers/python");
+    install_once(&folder, &requirements, || {
+        command("python3", "-m venv").arg(&folder).run().context(
             "the tests need Python 3.10 or later with its venv module (on Debian, python3-venv)",
         )?;
         command(folder.join("bin/python"), "-m pip install --quiet --requirement")
@@ -75,26 +85,4 @@ pub fn python() -> Result<PathBuf> {
             .run()
     })?;
     Ok(folder.join("bin/python"))
-}
-
-/// Fills the folder `name` with `install`, unless a finished install of `recipe` is there.
-fn install_once(
-    name: &str,
-    recipe: &str,
-    install: impl FnOnce(&Path) -> Result<()>,
-) -> Result<PathBuf> {
-    let peers = target_dir().join("peers");
-    let folder = peers.join(name);
-    let stamp = folder.join("installed");
-    // Both kinds of environment break when they are moved.
-    let wanted = format!("{}\n{recipe}", folder.display());
-    if fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
-        if folder.exists() {
-            fs::remove_dir_all(&folder)?;
-        }
-        fs::create_dir_all(peers)?;
-        install(&folder)?;
-        fs::write(stamp, wanted)?;
-    }
-    Ok(folder)
 }

@@ -7,10 +7,18 @@
 //! The rules on each message say what an honest host does. The trusted side relies on none of
 //! them: a message that breaks one is ignored or ends its connection, and never panics, hangs or
 //! takes memory beyond the buffer budget.
+//!
+//! In native mode the host calls an [`Actor`] directly. An enclave's worker has a [`mailbox`] in
+//! host memory instead, so that a busy enclave never exits. What is rare (the start, more memory,
+//! evidence) goes through [`control`] calls, which do exit.
 
 #![forbid(unsafe_code)]
 
+pub mod control;
+pub mod mailbox;
 mod message;
+pub mod ring;
+mod wire;
 
 pub use message::{
     ConnectionId, MAX_OPENINGS, MAX_PAYLOAD, SEND_WINDOW, TICK_MILLIS, ToHost, ToTrusted,
@@ -37,3 +45,27 @@ pub enum Progress {
     /// Work is left: poll for I/O without blocking, then run again.
     Busy,
 }
+
+/// The other side broke the boundary's format. Nothing more that it says can be understood.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Violation {
+    /// A ring's position is behind its last one, or further on than the ring is long.
+    Position,
+    /// A record is longer than the limit, or than what was published.
+    Length,
+    /// A record is not a message.
+    Message,
+}
+
+impl core::fmt::Display for Violation {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.write_str(match self {
+            Self::Position => "a ring has an impossible position",
+            Self::Length => "a record has an impossible length",
+            Self::Message => "a record is not a message",
+        })
+    }
+}
+
+impl core::error::Error for Violation {}

@@ -3,5 +3,9 @@
 #![cfg(unix)]
 
 pub mod arena;
+#[cfg(feature = "service")]
+pub mod enclave;
 #[cfg(feature = "net")]
 pub mod net;
+#[cfg(feature = "service")]
+pub mod service;

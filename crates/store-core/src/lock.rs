@@ -62,6 +62,14 @@ mod imp {
     /// poisoned shard is still whole.
     #[inline]
     pub(crate) fn acquire<T>(lock: &Lock<T>) -> Guard<'_, T> {
+        // In an enclave, waiting for a lock means leaving, which takes longer than most holders do.
+        #[cfg(target_env = "sgx")]
+        for _ in 0..2000 {
+            if let Ok(guard) = lock.try_lock() {
+                return guard;
+            }
+            (0..32).for_each(|_| core::hint::spin_loop());
+        }
         lock.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 }

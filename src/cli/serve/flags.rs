@@ -21,13 +21,22 @@ pub struct Flags {
     #[arg(long, short, value_parser = port)]
     pub port: Option<u16>,
 
-    /// The loopback address to listen on [default: 127.0.0.1]
+    /// The address to listen on; loopback only, without --await-init [default: 127.0.0.1]
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     pub bind: Option<IpAddr>,
 
-    /// How the trusted code runs; this version has only native [default: native]
+    /// How the trusted code runs: sgx, emulated or native [default: sgx where it can run, else native]
     #[arg(long, ignore_case = true, hide_possible_values = true)]
     pub mode: Option<Mode>,
+
+    /// The enclave's image, with its signature beside it [default: what `cargo xtask enclave` built]
+    #[arg(long, value_name = "FILE")]
+    pub enclave: Option<PathBuf>,
+
+    /// Serve nothing but attestation until an owner runs `sealkv init`
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(ignore_case = true, hide_possible_values = true)]
+    pub await_init: Option<bool>,
 
     /// Worker threads [default: half of the cores, from 1 to 8]
     #[arg(long, value_name = "N", value_parser = |text: &str| count(text, 1..=MAX_THREADS))]
@@ -71,10 +80,6 @@ pub struct Flags {
     pub witness: Option<String>,
     #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
     pub key_file: Option<String>,
-    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
-    pub enclave: Option<String>,
-    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "true")]
-    pub await_init: Option<bool>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -131,7 +136,7 @@ fn address(text: &str) -> Result<IpAddr, &'static str> {
         return Ok(Ipv4Addr::LOCALHOST.into());
     }
     let bare = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
-    bare.parse().map_err(|_| "expected one loopback address, without a port: 127.0.0.1 or ::1")
+    bare.parse().map_err(|_| "expected one IP address, without a port, such as 127.0.0.1 or ::1")
 }
 
 fn policy(text: &str) -> Result<EvictionPolicy, String> {

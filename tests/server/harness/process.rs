@@ -8,16 +8,20 @@ use std::{fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::Client;
+use super::{Client, mode};
 
 /// How long anything may take before it counts as a hang.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 const READY: &str = "Ready to accept connections";
 
+/// `sealkv` with `arguments`. A server runs in the tests' [`mode`], unless they name another.
 pub fn sealkv(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_sealkv"));
-    command.args(arguments);
+    match arguments {
+        ["serve", flags @ ..] => command.args(["serve", "--mode", mode()]).args(flags),
+        _ => command.args(arguments),
+    };
     command
 }
 

@@ -5,6 +5,7 @@ use std::io;
 use sealkv_store_core::arena::{Arena, ArenaOffset, ArenaSource, HostRefused, OutOfBounds, Word};
 
 use super::mapping::{HUGE_PAGE, Mapping, page_size, round_up};
+use super::{MappedArena, MappedArenas};
 
 /// Gives each shard anonymous memory of its own.
 ///
@@ -16,7 +17,13 @@ pub struct MappedSource;
 
 impl ArenaSource for MappedSource {
     fn create(&mut self) -> Result<Box<dyn Arena>, HostRefused> {
-        Ok(Box::new(AnonymousArena { mapping: Mapping::EMPTY }))
+        Ok(self.map())
+    }
+}
+
+impl MappedArenas for MappedSource {
+    fn map(&mut self) -> Box<dyn MappedArena> {
+        Box::new(AnonymousArena { mapping: Mapping::EMPTY })
     }
 }
 
@@ -36,6 +43,12 @@ impl AnonymousArena {
             self.mapping.use_huge_pages(huge);
         }
         Ok(())
+    }
+}
+
+impl MappedArena for AnonymousArena {
+    fn place(&self) -> (u64, u64) {
+        self.mapping.place()
     }
 }
 

@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use sealkv_store_core::arena::{Arena, ArenaOffset, ArenaSource, HostRefused, OutOfBounds, Word};
 
 use super::mapping::{Mapping, allocate, on_bus_error, page_size, round_up};
+use super::{MappedArena, MappedArenas};
 
 const MAGIC: &[u8; 16] = b"sealkv arena\n\0\0\0";
 const VERSION: u32 = 1;
@@ -112,8 +113,14 @@ fn check_reusable(file: &File) -> io::Result<()> {
 
 impl ArenaSource for FileSource {
     fn create(&mut self) -> Result<Box<dyn Arena>, HostRefused> {
+        Ok(self.map())
+    }
+}
+
+impl MappedArenas for FileSource {
+    fn map(&mut self) -> Box<dyn MappedArena> {
         let file = Arc::clone(&self.file);
-        Ok(Box::new(FileArena { mapping: Mapping::EMPTY, extents: Vec::new(), file }))
+        Box::new(FileArena { mapping: Mapping::EMPTY, extents: Vec::new(), file })
     }
 }
 
@@ -160,6 +167,12 @@ impl FileArena {
         end.store(offset + len as u64, SeqCst);
         self.extents.push(Extent { offset, len });
         Ok(())
+    }
+}
+
+impl MappedArena for FileArena {
+    fn place(&self) -> (u64, u64) {
+        self.mapping.place()
     }
 }
 

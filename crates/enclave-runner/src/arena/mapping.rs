@@ -32,6 +32,18 @@ pub(super) fn round_up(len: u64, unit: usize) -> io::Result<usize> {
     rounded.ok_or_else(|| io::ErrorKind::OutOfMemory.into())
 }
 
+/// The address of new zeroed memory that is never freed, and its two halves of `half` bytes.
+#[cfg(feature = "service")]
+pub(crate) fn permanent_pair(half: usize) -> (u64, [HostRange; 2]) {
+    let words = half / size_of::<u64>();
+    let base = NonNull::from(vec![0_u64; 2 * words + 16].leak()).cast::<u64>();
+    // Each half starts on a pair of cache lines, if `half` is a multiple of that.
+    let skipped = base.as_ptr().addr().wrapping_neg() % 128 / size_of::<u64>();
+    // SAFETY: both halves are aligned, lie inside the leaked block, and no reference to it is left.
+    let halves = [0, words].map(|start| unsafe { HostRange::new(base.add(skipped + start), half) });
+    (base.as_ptr().wrapping_add(skipped) as u64, halves)
+}
+
 pub(super) struct Mapping {
     base: NonNull<u8>,
     len: usize,
@@ -76,6 +88,10 @@ impl Mapping {
 
     pub(super) fn len(&self) -> usize {
         self.len
+    }
+
+    pub(super) fn place(&self) -> (u64, u64) {
+        (self.base.as_ptr() as u64, self.len as u64)
     }
 
     /// The reserved bytes that are not usable yet.

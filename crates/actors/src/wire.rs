@@ -1,0 +1,54 @@
+//! The one bounded reader of the boundary's bytes. Numbers are little-endian.
+
+use crate::Violation;
+
+pub(crate) struct Reader<'a>(pub &'a [u8]);
+
+impl<'a> Reader<'a> {
+    pub fn array<const N: usize>(&mut self) -> Result<[u8; N], Violation> {
+        let (first, rest) = self.0.split_first_chunk().ok_or(Violation::Message)?;
+        self.0 = rest;
+        Ok(*first)
+    }
+
+    pub fn word(&mut self) -> Result<u64, Violation> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    /// A word whose value must fit a `T`.
+    pub fn number<T: TryFrom<u64>>(&mut self) -> Result<T, Violation> {
+        T::try_from(self.word()?).map_err(|_| Violation::Message)
+    }
+
+    pub fn rest(&mut self) -> &'a [u8] {
+        std::mem::take(&mut self.0)
+    }
+
+    pub fn text(&mut self) -> Result<String, Violation> {
+        String::from_utf8(self.rest().to_vec()).map_err(|_| Violation::Message)
+    }
+
+    /// Sixteen bytes of IPv6 address, which may map an IPv4 one, and a word with the port.
+    pub fn address(&mut self) -> Result<std::net::SocketAddr, Violation> {
+        let ip = std::net::Ipv6Addr::from(self.array::<16>()?).to_canonical();
+        Ok((ip, self.number()?).into())
+    }
+
+    /// `value`, if every byte was read.
+    pub fn finish<T>(self, value: T) -> Result<T, Violation> {
+        if self.0.is_empty() { Ok(value) } else { Err(Violation::Message) }
+    }
+}
+
+/// What [`Reader::address`] reads.
+pub(crate) fn address(address: std::net::SocketAddr) -> Vec<u8> {
+    let ip = match address.ip() {
+        std::net::IpAddr::V4(ip) => ip.to_ipv6_mapped(),
+        std::net::IpAddr::V6(ip) => ip,
+    };
+    [&ip.octets()[..], &u64::from(address.port()).to_le_bytes()].concat()
+}
+
+pub(crate) fn words(words: &[u64]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}

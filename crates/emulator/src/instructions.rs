@@ -1,0 +1,150 @@
+//! The leaves of ENCLU that an EDP image uses.
+//!
+//! EENTER and EEXIT are jumps. Any other ENCLU faults, and a signal handler does its work.
+
+#![allow(unsafe_code)]
+
+use std::arch::is_x86_feature_detected as has;
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::{io, mem, ptr};
+
+use anyhow::{Result, ensure};
+use libc::{REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RIP};
+use sgx_isa::{Enclu, Report};
+
+const ENCLU: [u8; 3] = [0x0f, 0x01, 0xd7];
+
+/// Where a TCS holds the offsets of its entry point and of its thread's data.
+const OENTRY: usize = 32;
+const OGSBASE: usize = 56;
+
+// The kernel's function of this name, as Fortanix's runner calls it: the seventh argument points to
+// a `sgx_enclave_run`, which starts with the TCS and the leaf that ended the run. The enclave
+// restores RSP and RBP, and leaves to the address that it got in RCX. FS stays the host's, which
+// EDP never uses, so signal handlers work on a thread that is inside.
+std::arch::global_asm!(
+    ".global __vdso_sgx_enter_enclave",
+    ".type __vdso_sgx_enter_enclave, @function",
+    "__vdso_sgx_enter_enclave:",
+    "push rbp",
+    "mov rbp, rsp",
+    "push rbx",
+    "mov rax, [rbp + 16]",
+    "mov rbx, [rax]",
+    "mov rax, [rbx + {gs_base}]",
+    "wrgsbase rax",
+    "lea rcx, [rip + 2f]",
+    "xor eax, eax",
+    "jmp [rbx + {entry}]",
+    "2:",
+    "mov rax, [rbp + 16]",
+    "mov dword ptr [rax + 8], {eexit}",
+    "xor eax, eax",
+    "pop rbx",
+    "pop rbp",
+    "ret",
+    gs_base = const OGSBASE,
+    entry = const OENTRY,
+    eexit = const Enclu::EExit as u32,
+);
+
+pub fn check_cpu() -> Result<()> {
+    const HWCAP2_FSGSBASE: u64 = 2;
+    // SAFETY: it only reads the auxiliary vector.
+    let capabilities = unsafe { libc::getauxval(libc::AT_HWCAP2) };
+    ensure!(
+        capabilities & HWCAP2_FSGSBASE != 0,
+        "the emulator needs FSGSBASE, and Linux 5.9 or later"
+    );
+    ensure!(
+        has!("aes") && has!("avx2") && has!("adx") && has!("rdrand"),
+        "the image needs a CPU with AES-NI, AVX2, ADX and RDRAND"
+    );
+    Ok(())
+}
+
+/// Turns a TCS's offsets into addresses. An enclave cannot read that page, so it cannot tell.
+pub fn prepare_tcs(page: &mut [u8], base: usize) {
+    for field in [OENTRY, OGSBASE] {
+        let word = &mut page.as_chunks_mut().0[field / 8];
+        *word = usize::from_le_bytes(*word).wrapping_add(base).to_le_bytes();
+    }
+}
+
+/// Turns the ENCLU of `mov eax, 4; enclu` into `jmp rbx`, which saves each exit a signal.
+pub fn shorten_exits(code: &mut [u8]) {
+    let exit = [&[0xb8, Enclu::EExit as u8, 0, 0, 0][..], &ENCLU].concat();
+    let mut rest = code;
+    while let Some(at) = rest.windows(exit.len()).position(|bytes| bytes == exit) {
+        rest = &mut rest[at + exit.len() - ENCLU.len()..];
+        rest[..ENCLU.len()].copy_from_slice(&[0xff, 0xe3, 0x90]);
+    }
+}
+
+static ENCLAVE: OnceLock<(Range<usize>, Report)> = OnceLock::new();
+
+/// Starts to handle the faults of the enclave at `addresses`, which has the identity in `report`.
+pub fn install(addresses: Range<usize>, report: Report) -> Result<()> {
+    ensure!(ENCLAVE.set((addresses, report)).is_ok(), "the emulator runs one enclave");
+    // Outside an enclave ENCLU is undefined without SGX, and a protection fault with it.
+    for signal in [libc::SIGILL, libc::SIGSEGV] {
+        // SAFETY: all zeros are a valid `sigaction`, and the handler is async-signal-safe.
+        let result = unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            action.sa_sigaction = on_fault as *const () as usize;
+            action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+            libc::sigaction(signal, &action, ptr::null_mut())
+        };
+        ensure!(result == 0, io::Error::last_os_error());
+    }
+    Ok(())
+}
+
+extern "C" fn on_fault(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: with `SA_SIGINFO` the kernel passes the thread's context, for this handler alone.
+    let registers = unsafe { &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
+    let [leaf, rbx, rcx, rdx, rip] =
+        [REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RIP].map(|name| registers[name as usize] as usize);
+    let Some((_, report)) = ENCLAVE.get().filter(|(addresses, _)| addresses.contains(&rip)) else {
+        // SAFETY: the fault is the host's own. It repeats, and then has its usual effect.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+        return;
+    };
+    // SAFETY: it is the enclave's code. If that is unreadable, the second fault ends the process.
+    if unsafe { (rip as *const [u8; 3]).read() } != ENCLU {
+        give_up(match signal {
+            libc::SIGILL => {
+                "sealkv: the image has an instruction that this CPU lacks; try it without --vaes\n"
+            }
+            _ => "sealkv: the enclave touched memory that is not mapped, or overran its stack\n",
+        });
+    }
+    registers[REG_RIP as usize] = match Enclu::try_from(leaf as u32) {
+        Ok(Enclu::EExit) => rbx,
+        Ok(Enclu::EReport) => {
+            // No quoting enclave will read it, so its MAC stays zero.
+            // SAFETY: EREPORT takes the address of 64 bytes of data in RCX, and of room for the
+            // report in RDX. The enclave shares this process, so it is trusted with that.
+            unsafe {
+                let reportdata = (rcx as *const [u8; 64]).read();
+                let report = Report { reportdata, ..report.clone() };
+                let bytes: &[u8] = report.as_ref();
+                ptr::copy_nonoverlapping(bytes.as_ptr(), rdx as *mut u8, bytes.len());
+            }
+            rip + ENCLU.len()
+        }
+        _ => give_up(
+            "sealkv: the image uses an SGX instruction that is not emulated, such as EGETKEY\n",
+        ),
+    } as i64;
+}
+
+fn give_up(line: &str) -> ! {
+    // SAFETY: both calls are async-signal-safe, and `line` is valid for its length.
+    unsafe {
+        libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len());
+        libc::_exit(1)
+    }
+}

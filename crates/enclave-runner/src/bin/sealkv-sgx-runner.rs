@@ -1,0 +1,17 @@
+//! Runs an enclave image on SGX hardware. `sealkv serve --mode sgx` becomes this program.
+
+use std::process::ExitCode;
+
+use aesm_client::AesmClient;
+use anyhow::{Context, Result};
+use sealkv_enclave_runner::enclave::{aesm::Aesm, edp};
+use sgxs_loaders::isgx::Device;
+
+/// The kernel's own driver needs no launch token, and DCAP needs the CPUs that it supports.
+fn open() -> Result<Device> {
+    Ok(Device::new().context("cannot open the SGX device")?.build())
+}
+
+fn main() -> ExitCode {
+    edp::main(open, Some(Box::new(Aesm(AesmClient::new()))))
+}

@@ -1,0 +1,58 @@
+//! Randomness and evidence inside an enclave.
+
+use std::sync::Arc;
+
+use sealkv_actors::control::{Call, TARGET_INFO_LEN};
+use sealkv_attest::{Mode, Native, Platform, PlatformError, Proof, simulation};
+
+use crate::Failure;
+use crate::host::Host;
+
+/// A DCAP quote has a header of this length, and then the body of the report.
+const QUOTE_HEADER_LEN: usize = 48;
+
+pub(crate) struct Enclave {
+    pub host: Arc<Host>,
+    pub mode: Mode,
+}
+
+impl Enclave {
+    fn quote(&self, data: &[u8; 64]) -> Result<Vec<u8>, Failure> {
+        // It is asked for each time, since it changes when the quoting enclave is updated.
+        let target = self.host.bytes(&Call::QuotingTarget)?;
+        let target = target.as_slice().try_into().map_err(|_| Failure::WRONG_ANSWER)?;
+        let report = self.host.machine.report(target, data);
+        let quote = self.host.bytes(&Call::Quote(Box::new(report)))?;
+        // Clients verify it. This only keeps a mix-up from reaching them.
+        match quote.get(QUOTE_HEADER_LEN..QUOTE_HEADER_LEN + simulation::REPORT_LEN) {
+            Some(body) if body.ends_with(data) => Ok(quote),
+            _ => Err(Failure::new("the host's quote is not for this enclave's report")),
+        }
+    }
+}
+
+impl Platform for Enclave {
+    fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// On the SGX target the system's source is RDRAND, and the host has no part in it.
+    fn fill_random(&self, bytes: &mut [u8]) -> Result<(), PlatformError> {
+        Native.fill_random(bytes)
+    }
+
+    fn prove(&self, data: &[u8; 64]) -> Result<Proof, PlatformError> {
+        let bytes = if self.mode == Mode::Sgx {
+            self.quote(data)
+                .map_err(|error| PlatformError(format!("cannot get a quote: {error}")))?
+        } else {
+            let report = self.host.machine.report(&[0; TARGET_INFO_LEN], data);
+            simulation::sign(&std::array::from_fn(|index| report[index]))?
+        };
+        Ok(Proof { mode: self.mode, bytes })
+    }
+
+    fn exits(&self) -> u64 {
+        self.host.machine.exits()
+    }
+}
