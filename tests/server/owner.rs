@@ -5,10 +5,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use sealkv_client::{Builder, Client, Digest, Expectations};
+use sealkv_attest::DEVELOPMENT_SIGNER;
+use sealkv_client::{Builder, Client, Digest, ErrorKind, Expectations};
 use tempfile::TempDir;
 
-use crate::harness::{PATIENCE, Server, error_code, ok, refusal, sealkv};
+use crate::harness::{PATIENCE, Server, error_code, image, ok, refusal, sealkv, wait_until};
+use crate::owner_clients::openssl;
 use crate::stock_clients::output;
 
 pub const PASSWORD: &str = "correct-horse-battery";
@@ -29,7 +31,7 @@ impl Owner {
 
     /// After `init`.
     pub fn of(policy: impl AsRef<[u8]>) -> Self {
-        let owner = Self::new(&[], policy);
+        let owner = Self::new(&["--await-init"], policy);
         owner.init();
         owner
     }
@@ -209,17 +211,61 @@ fn another_signer_measurement_product_or_version_is_refused() {
 }
 
 #[test]
+fn a_genuine_image_that_the_host_signed_again_is_refused() {
+    let Some((image, mut generate)) = image().zip(openssl("genrsa -3 -out host.key 3072")) else {
+        return;
+    };
+    let genuine = Owner::new(&["--await-init"], APP);
+    let run = |words| output(openssl(words).unwrap().current_dir(&genuine.folder));
+    output(generate.current_dir(&genuine.folder));
+    // A SIGSTRUCT's signed parts, modulus and signature. The emulator needs no Q1 and Q2.
+    let mut sigstruct = fs::read(image.with_extension("sig")).unwrap();
+    fs::write(genuine.path("signed"), [&sigstruct[..128], &sigstruct[900..1028]].concat()).unwrap();
+    run("dgst -sha256 -sign host.key -out signature signed");
+    let modulus = hex::decode(run("rsa -in host.key -noout -modulus")["Modulus=".len()..].trim());
+    let signature = fs::read(genuine.path("signature")).unwrap();
+    sigstruct.splice(128..512, modulus.unwrap().into_iter().rev());
+    sigstruct.splice(516..900, signature.into_iter().rev());
+    let copy = genuine.path("copy.sgxs");
+    fs::copy(image, &copy).and_then(|_| fs::write(genuine.path("copy.sig"), sigstruct)).unwrap();
+
+    let resigned = Owner::new(&["--await-init", "--enclave", copy.to_str().unwrap()], APP);
+    let measurement = genuine.attested("MRENCLAVE").unwrap();
+    assert_eq!(resigned.attested("MRENCLAVE").unwrap(), measurement);
+    let init = format!(
+        "init --policy policy.toml --allow-simulation --mrsigner {} --mrenclave {measurement}",
+        hex::encode(DEVELOPMENT_SIGNER)
+    );
+    resigned.is_refused(&init, "another key signed");
+    assert_eq!(resigned.attested("ownership").unwrap(), "awaiting");
+    genuine.run(&init);
+}
+
+#[test]
+fn a_store_that_awaits_its_owner_serves_nobody() {
+    let owner = Owner::new(&["--await-init"], APP);
+    assert_eq!(owner.attested("ownership").unwrap(), "awaiting");
+    let refusal = owner.client().connect_blocking().unwrap_err();
+    assert!(refusal.to_string().contains("no owner yet"), "{refusal}");
+    let lenient = Expectations::new().allow_simulation().allow_unowned();
+    let early = owner.client().attest(lenient).connect_blocking().unwrap();
+    assert_eq!(early.set("key", "value").unwrap_err().kind(), ErrorKind::Auth);
+    owner.init();
+    wait_until(|| !early.is_connected());
+}
+
+#[test]
 fn no_flag_weakens_the_policy() {
     let owner = Owner::new(&["--maxmemory", "2mb", "--maxmemory-policy", "allkeys-lru"], APP);
     owner.init();
     assert_eq!(error_code(&owner.server.client().call(&["PING"])), Some("ERR"));
     let kind = |error: sealkv_client::Error| error.kind();
     let stranger = owner.client().connect_blocking().unwrap();
-    assert_eq!(stranger.get("key").map_err(kind), Err(sealkv_client::ErrorKind::Auth));
+    assert_eq!(stranger.get("key").map_err(kind), Err(ErrorKind::Auth));
 
     let client = owner.client().login("app", PASSWORD).connect_blocking().unwrap();
     assert!(client.call(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]).is_err());
     let full = (0..1000).find_map(|key| client.set(key.to_string(), [0; 10_000]).err());
-    assert_eq!(full.map(kind), Some(sealkv_client::ErrorKind::Full));
+    assert_eq!(full.map(kind), Some(ErrorKind::Full));
     assert!(client.exists("0").unwrap());
 }

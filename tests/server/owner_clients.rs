@@ -16,7 +16,7 @@ fn with_ca_file() -> Owner {
     owner
 }
 
-fn openssl(words: &str) -> Option<Command> {
+pub fn openssl(words: &str) -> Option<Command> {
     if Command::new("openssl").arg("version").output().is_err() {
         // The test harness would hide `eprintln!`.
         io::stderr().write_all(b"skipped: no openssl\n").unwrap();
