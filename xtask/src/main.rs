@@ -77,8 +77,9 @@ fn test() -> Result<()> {
     run("", "native")?;
     run("--tests -- --ignored --test-threads 1", "native")?;
     if enclave::SUPPORTED {
-        run("--test server", "emulated")?;
+        run("--test server --bin sealkv-emulator", "emulated")?;
         run("--test server -- --ignored --test-threads 1", "emulated")?;
+        enclave::test_hardware_path()?;
     }
     install::check()
 }

@@ -83,11 +83,13 @@ pub fn shorten_exits(code: &mut [u8]) {
     }
 }
 
-static ENCLAVE: OnceLock<(Range<usize>, Report)> = OnceLock::new();
+/// A signal handler can take no lock, so each enclave has a slot that is filled once.
+static ENCLAVES: [OnceLock<(Range<usize>, Report)>; 64] = [const { OnceLock::new() }; 64];
 
 /// Starts to handle the faults of the enclave at `addresses`, which has the identity in `report`.
 pub fn install(addresses: Range<usize>, report: Report) -> Result<()> {
-    ensure!(ENCLAVE.set((addresses, report)).is_ok(), "the emulator runs one enclave");
+    let placed = ENCLAVES.iter().any(|slot| slot.set((addresses.clone(), report.clone())).is_ok());
+    ensure!(placed, "the emulator runs at most {} enclaves", ENCLAVES.len());
     // Outside an enclave ENCLU is undefined without SGX, and a protection fault with it.
     for signal in [libc::SIGILL, libc::SIGSEGV] {
         // SAFETY: all zeros are a valid `sigaction`, and the handler is async-signal-safe.
@@ -107,7 +109,8 @@ extern "C" fn on_fault(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_v
     let registers = unsafe { &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
     let [leaf, rbx, rcx, rdx, rip] =
         [REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RIP].map(|name| registers[name as usize] as usize);
-    let Some((_, report)) = ENCLAVE.get().filter(|(addresses, _)| addresses.contains(&rip)) else {
+    let mut enclaves = ENCLAVES.iter().filter_map(OnceLock::get);
+    let Some((_, report)) = enclaves.find(|(addresses, _)| addresses.contains(&rip)) else {
         // SAFETY: the fault is the host's own. It repeats, and then has its usual effect.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
         return;

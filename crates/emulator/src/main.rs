@@ -10,6 +10,8 @@ mod instructions;
 mod loader;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod signature;
+#[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
+mod tests;
 
 use std::process::ExitCode;
 

@@ -17,6 +17,8 @@ use crate::process::{Run, cargo, command, root, target_dir};
 const TARGET: &str = "x86_64-fortanix-unknown-sgx";
 const SERVER: &str = "sealkv-enclave";
 const DEVELOPMENT_KEY: &str = "crates/enclave/development-key.pem";
+/// The whole workspace is named, so that its crates keep their features and are not built again.
+const HARDWARE: &str = "--workspace --locked --features sealkv-enclave-runner/hardware";
 
 #[derive(Parser)]
 #[command(about = None)]
@@ -123,11 +125,15 @@ fn build_runners(profile: &str, out: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Runs the tests that need `protoc` to build.
+pub fn test_hardware_path() -> Result<()> {
+    cargo(&format!("test {HARDWARE} --test aesm")).run()
+}
+
 /// Runs clippy on the code that builds only for SGX, or only with `protoc`.
 pub fn lint() -> Result<()> {
     tools::require_system_packages()?;
-    cargo("clippy --locked --package sealkv-enclave-runner --features hardware -- -D warnings")
-        .run()?;
+    cargo(&format!("clippy {HARDWARE} --all-targets -- -D warnings")).run()?;
     let mut clippy = image::cargo_for_sgx("clippy", &Options::with(""), root(), &target_dir())?;
     clippy.args(["--", "-D", "warnings"]).run()
 }

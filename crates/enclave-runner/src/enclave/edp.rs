@@ -48,18 +48,12 @@ fn run<L: Load + 'static>(open: fn() -> Result<L>, quoter: Option<Box<dyn Quoter
         });
         return guest?.run();
     };
-    let threads = plan.start.threads + 1;
-    let run = Box::new(move |streams| {
-        let router: Box<dyn StreamRouter + Send + Sync> = Box::new(Router(Mutex::new(streams)));
-        let enclave = image.load(open()?, |builder| {
-            builder.stream_router(router).num_worker_threads(threads);
-        });
-        enclave?.run().context("the enclave aborted, and its data is gone")
-    });
-    service::serve(plan, Some(Launch { run, quoter }))
+    let launch = image.launch(open, plan.start.threads, quoter);
+    service::serve(plan, Some(launch))
 }
 
-struct Image {
+/// An image with its signature.
+pub struct Image {
     path: PathBuf,
     pages: Vec<u8>,
     signature: Sigstruct,
@@ -68,7 +62,11 @@ struct Image {
 type Builder<'a, L> = EnclaveBuilder<enclave_runner_sgx::EnclaveBuilder<'a, L>, Command>;
 
 impl Image {
-    fn read(path: &Path) -> Result<Self> {
+    /// Reads `path`, and the `.sig` file beside it.
+    ///
+    /// # Errors
+    /// One is missing, or the second is not a signature.
+    pub fn read(path: &Path) -> Result<Self> {
         let pages =
             fs::read(path).with_context(|| format!("cannot read the image {}", path.display()))?;
         let beside = path.with_extension("sig");
@@ -78,6 +76,23 @@ impl Image {
         let signature = signature
             .with_context(|| format!("cannot read the image's signature {}", beside.display()))?;
         Ok(Self { path: path.into(), pages, signature })
+    }
+
+    /// What runs it as sealkv's enclave with this many workers. `open` makes the loader.
+    pub fn launch<L: Load>(
+        self,
+        open: impl FnOnce() -> Result<L> + Send + 'static,
+        workers: usize,
+        quoter: Option<Box<dyn Quoter>>,
+    ) -> Launch {
+        let run = Box::new(move |streams| {
+            let router: Box<dyn StreamRouter + Send + Sync> = Box::new(Router(Mutex::new(streams)));
+            let enclave = self.load(open()?, |builder| {
+                builder.stream_router(router).num_worker_threads(workers + 1);
+            });
+            enclave?.run().context("the enclave aborted, and its data is gone")
+        });
+        Launch { run, quoter }
     }
 
     fn load<L: Load>(
