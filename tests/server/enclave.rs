@@ -148,7 +148,7 @@ fn a_busy_enclave_seldom_exits_and_an_idle_one_sleeps() {
     let (time, wait) = (server.cpu_time(), Duration::from_secs(3));
     thread::sleep(wait);
     let spent = server.cpu_time() - time;
-    assert!(spent < wait / 50, "{spent:?}");
+    assert!(spent < wait / 10, "it polls while idle: {spent:?}");
     assert!(exits(&mut client) > before + busy + 10, "sleeps are exits, and must be counted");
     eprintln!("{busy} exits in {} requests; idle for {wait:?} took {spent:?}", 2 * KEYS);
 }

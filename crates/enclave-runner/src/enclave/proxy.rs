@@ -20,9 +20,10 @@ use crate::arena::permanent_pair;
 /// often, or the worker would never be idle.
 const LONE_TICK_MICROS: u64 = 20_000;
 
-/// A worker that is silent for this long is in a long command, and is polled at leisure.
+/// After this long without traffic, a worker has only a tick or a long command to finish, and is
+/// polled at leisure.
 const EAGER_FOR: Duration = Duration::from_millis(2);
-const LEISURE: Duration = Duration::from_micros(100);
+const LEISURE: Duration = Duration::from_micros(200);
 
 const OUTPUT_PER_RUN: usize = 1024;
 
@@ -41,6 +42,8 @@ pub struct Proxy {
     /// What `sent` was when the worker was last woken, if it needed that.
     announced: u64,
     settled: u64,
+    /// Whether anything but a tick was delivered since `last_traffic`.
+    delivered: bool,
     last_traffic: Instant,
 }
 
@@ -59,6 +62,7 @@ impl Proxy {
             sent: 0,
             announced: 0,
             settled: 0,
+            delivered: false,
             last_traffic: Instant::now(),
         })
     }
@@ -84,7 +88,7 @@ impl Proxy {
         }
     }
 
-    /// Moves messages both ways, and returns whether any moved.
+    /// Moves messages both ways, and returns whether the worker sent any.
     fn exchange(&mut self, send: &mut dyn FnMut(ToHost<'_>)) -> Result<bool, Violation> {
         while let Some((head, body)) = self.backlog.front()
             && self.input.push(*head, body)?
@@ -93,20 +97,23 @@ impl Proxy {
         }
         self.input.publish();
         let published = self.sent - self.backlog.len() as u64;
-        let mut moved = std::mem::replace(&mut self.announced, published) != published;
+        let moved = std::mem::replace(&mut self.announced, published) != published;
         if moved && self.input.must_wake() {
             // A full stream has rung already, and a closed one shows as the enclave's end.
             let _ = self.bell.write(&[0]);
         }
+        let mut heard = false;
         for _ in 0..OUTPUT_PER_RUN {
             let Some(record) = self.output.pop()? else { break };
             match FromWorker::decode(record)? {
-                FromWorker::Message(message) => send(message),
+                FromWorker::Message(message) => {
+                    heard = true;
+                    send(message);
+                }
                 FromWorker::Idle { taken } => self.settled = taken,
             }
-            moved = true;
         }
-        Ok(moved)
+        Ok(heard)
     }
 }
 
@@ -117,6 +124,7 @@ impl Actor for Proxy {
         } else {
             self.push_tick();
             self.push(message);
+            self.delivered = true;
             // The worker can start on it while the next socket is read.
             self.input.publish();
         }
@@ -127,13 +135,13 @@ impl Actor for Proxy {
             self.push_tick();
         }
         loop {
-            let Ok(moved) = self.exchange(send) else {
+            let Ok(heard) = self.exchange(send) else {
                 send(ToHost::Stopped);
                 return Progress::Idle;
             };
             if self.settled == self.sent && self.backlog.is_empty() {
                 return Progress::Idle;
-            } else if moved {
+            } else if std::mem::take(&mut self.delivered) || heard {
                 self.last_traffic = Instant::now();
             } else if self.last_traffic.elapsed() < EAGER_FOR {
                 // The worker, or a client, may need this core.
