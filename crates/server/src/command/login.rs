@@ -89,7 +89,11 @@ pub(super) fn policy(call: &mut Call) -> Outcome {
         return Err(Failure::wrong_arity("sealkv|policy"));
     }
     regime.owner.as_ref().ok_or(Failure::NO_OWNER)?;
-    let owner = throttled(call, || regime.owner_with(arguments[2]))?;
+    // A credential cannot be guessed, so others' failures from the owner's address never delay it.
+    let owner = match regime.owner_with(arguments[2]) {
+        None => throttled(call, || None)?,
+        owner => owner,
+    };
     let owner =
         owner.ok_or(Failure::new("WRONGPASS that is not the credential of this store's owner"))?;
     let Some(text) = arguments.get(3) else {

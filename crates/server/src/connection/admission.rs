@@ -38,6 +38,12 @@ impl Connection {
         self.session.silent_until.take_if(|until| now.uptime >= *until).is_some()
     }
 
+    /// Whether it has yet to log in, or to finish its handshake.
+    pub fn is_stranger(&self) -> bool {
+        matches!(self.session.access, Access::Anonymous { .. }) && !self.session.is_owner
+            || matches!(&self.transport, Transport::Tls(tls) if tls.is_handshaking())
+    }
+
     /// Keeps a stranger from filling the budget with one request.
     pub fn limit_anonymous_input(&mut self) {
         if matches!(self.session.access, Access::Anonymous { .. })

@@ -59,7 +59,7 @@ impl Tls {
     pub fn new(config: &Arc<ServerConfig>, budget: &Arc<Budget>) -> Option<Box<Self>> {
         let lease = Lease::fixed(budget, size_of::<Self>() + FOOTPRINT)
             .ok()
-            .filter(|_| budget.is_relieved())?;
+            .filter(|_| !budget.needs_relief())?;
         let state = UnbufferedServerConnection::new(Arc::clone(config)).ok()?;
         let (incoming, outgoing) = (Buffer::new(budget), Buffer::new(budget));
         Some(Box::new(Self {
@@ -219,6 +219,10 @@ impl Tls {
             })
             .ok();
         }
+    }
+
+    pub fn is_handshaking(&self) -> bool {
+        self.handshake_len.is_some()
     }
 
     pub fn is_flushed(&self) -> bool {

@@ -10,6 +10,7 @@ use sealkv_store_core::{EvictionPolicy, MIN_MEMORY, MemoryLimit};
 use subtle::ConstantTimeEq;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+use toml_parser::lexer::TokenKind;
 
 use super::acl::Rules;
 use crate::size;
@@ -18,6 +19,8 @@ use crate::size;
 pub const MAX_POLICY_LEN: usize = 64 * 1024;
 
 const MAX_HOSTNAMES: usize = 64;
+/// `users = { app = { rules = [...] } }` has three levels.
+const MAX_NESTING: usize = 4;
 const MAX_NAME_LEN: usize = 128;
 
 /// What an owner has decided: users, plaintext access, host names, eviction and limits.
@@ -151,6 +154,7 @@ impl Policy {
         if text.len() > MAX_POLICY_LEN {
             return Err((MAX_POLICY_LEN, "the policy is longer than 64kb".into()));
         }
+        check_nesting(text)?;
         let root = DeTable::parse(text).map_err(|error| {
             (error.span().map_or(0, |span| span.start), error.message().to_owned())
         })?;
@@ -239,6 +243,25 @@ impl Policy {
         }));
         Ok(())
     }
+}
+
+/// The parser allows 80 levels of brackets with 80 dotted keys in each, and drops them recursively.
+/// An enclave's stack is too small to count on for that.
+fn check_nesting(text: &str) -> Result<(), Fault> {
+    let mut depth = 0usize;
+    for token in toml_parser::Source::new(text).lex() {
+        match token.kind() {
+            TokenKind::LeftCurlyBracket | TokenKind::LeftSquareBracket => depth += 1,
+            TokenKind::RightCurlyBracket | TokenKind::RightSquareBracket => {
+                depth = depth.saturating_sub(1)
+            }
+            _ => {}
+        }
+        if depth > MAX_NESTING {
+            return Err((token.span().start(), "brackets are nested too deeply".into()));
+        }
+    }
+    Ok(())
 }
 
 fn hostnames(setting: &Setting<'_>) -> Result<Vec<String>, Fault> {

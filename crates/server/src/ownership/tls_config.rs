@@ -12,6 +12,8 @@ use rustls::time_provider::TimeProvider;
 use rustls::{DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
 use sealkv_attest::{Authority, Leaf, PlatformError};
 
+const MAX_INTERMEDIATES: usize = 8;
+
 pub(super) fn build(
     authority: &Authority,
     leaf: &Leaf,
@@ -71,9 +73,13 @@ impl ClientCertVerifier for AnyHolder {
     fn verify_client_cert(
         &self,
         _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
+        intermediates: &[CertificateDer<'_>],
         _: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
+        // rustls keeps the chain, and an empty entry costs it ten times its bytes.
+        if intermediates.len() > MAX_INTERMEDIATES {
+            return Err(rustls::CertificateError::ApplicationVerificationFailure.into());
+        }
         Ok(ClientCertVerified::assertion())
     }
 

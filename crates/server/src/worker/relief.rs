@@ -1,6 +1,6 @@
 //! Who gives memory back when the budget runs short.
 //!
-//! Spare capacity goes first, then the largest leases. A worker can end only its own connections,
+//! Spare capacity goes first, then strangers, then the largest leases. A worker can end only its own connections,
 //! so it leaves its small ones alone while another worker has a larger one.
 
 use sealkv_actors::ConnectionId;
@@ -8,7 +8,7 @@ use sealkv_actors::ConnectionId;
 use super::Worker;
 use crate::budget::{Exhausted, rank};
 use crate::command::Failure;
-use crate::connection::Connection;
+use crate::connection::{Connection, Phase};
 use crate::counters::Counters;
 
 /// No connection is ended for a lease below this size.
@@ -24,6 +24,9 @@ impl Worker {
             return;
         }
         self.trim_all();
+        if self.dismiss_strangers() {
+            return;
+        }
         let (budget, counters, now) = (&self.shared.budget, &self.shared.counters, self.now);
         let mut evicted = true;
         while std::mem::take(&mut evicted) {
@@ -42,6 +45,27 @@ impl Worker {
                 });
             }
         }
+    }
+
+    /// Ends strangers, whose handshakes hold memory that no buffer shows. Those that have only just
+    /// come are spared if one large lease is to blame. Returns whether any went: their memory is
+    /// free once the run has closed them.
+    fn dismiss_strangers(&mut self) -> bool {
+        let (budget, now) = (&self.shared.budget, self.now);
+        let least_age = if budget.is_large(1 << budget.top_rank()) { STALLED_MILLIS } else { 0 };
+        let mut dismissed = 0;
+        self.connections.update_all(|connection| {
+            let is_due = connection.is_stranger()
+                && connection.phase != Phase::Aborted
+                && now.uptime >= connection.session.opened_at + least_age;
+            if is_due {
+                connection.abort();
+                dismissed += 1;
+            }
+            is_due
+        });
+        self.shared.counters.connections_evicted.add(dismissed);
+        dismissed > 0
     }
 
     /// Makes room for a lease that was refused on any worker, so that a retry can succeed.

@@ -2,7 +2,7 @@
 
 use sealkv_attest::{Authority, Native, Ownership, sha256};
 
-use super::{APP, Client, owned, with_certificate};
+use super::{APP, Client, owned, with_chain};
 
 const NO_AUTH: &str = "-NOAUTH Authentication required.\r\n";
 const WRONG: &str = "-WRONGPASS invalid username-password pair or user is disabled.\r\n";
@@ -52,9 +52,9 @@ fn a_certificate_logs_its_user_in_until_it_is_revoked() {
         "{APP}[users.robot]\ncertificate = 'sha256 Fingerprint={hex}'\nrules = '+@all'"
     ));
 
-    let mut robot = Client::with(&mut host, with_certificate(&known), "localhost");
+    let mut robot = Client::with(&mut host, with_chain(&known, 0), "localhost");
     assert_eq!(robot.ask(&mut host, "RESET;ACL WHOAMI"), "+RESET\r\n$5\r\nrobot\r\n");
-    let mut other = Client::with(&mut host, with_certificate(&unknown), "localhost");
+    let mut other = Client::with(&mut host, with_chain(&unknown, 0), "localhost");
     assert_eq!(other.ask(&mut host, &format!("PING;AUTH robot {hex}")), [NO_AUTH, WRONG].concat());
     // The certificate is public, but it is not the password either.
     assert!(matches!(
@@ -115,4 +115,26 @@ fn a_stranger_may_neither_linger_nor_send_much() {
         [host.sockets[silent].closed, anonymous.is_closed(&host), user.is_closed(&host)],
         [true, true, false]
     );
+}
+
+#[test]
+fn failed_logins_from_its_address_do_not_delay_the_owner() {
+    let (mut host, owner) = owned(APP);
+    let mut replies = (0..40).map(|_| Client::new(&mut host).ask(&mut host, "AUTH app wrong"));
+    assert!(replies.any(|reply| reply.contains("too many failed logins")));
+    owner.amend(&mut host, APP);
+}
+
+#[test]
+fn a_long_chain_of_certificates_is_refused() {
+    let leaf = Authority::new(&Native)
+        .unwrap()
+        .issue(&Native, &[], Ownership::Development, [0; 32])
+        .unwrap();
+    let (mut host, _) =
+        owned(&format!("[users.robot]\ncertificate = '{}'\nrules = ''", "0".repeat(64)));
+    for (fillers, is_refused) in [(8, false), (4000, true)] {
+        let client = Client::with(&mut host, with_chain(&leaf, fillers), "localhost");
+        assert_eq!(client.is_closed(&host), is_refused);
+    }
 }

@@ -66,9 +66,12 @@ fn credulous() -> rustls::ConfigBuilder<ClientConfig, rustls::client::WantsClien
     builder().dangerous().with_custom_certificate_verifier(Arc::new(Credulous))
 }
 
-fn with_certificate(leaf: &Leaf) -> ClientConfig {
+/// A client that shows `leaf`, and after it this many empty certificates.
+fn with_chain(leaf: &Leaf, fillers: usize) -> ClientConfig {
     let key = PrivatePkcs8KeyDer::from(leaf.private_key.to_vec()).into();
-    credulous().with_client_auth_cert(vec![leaf.certificate.clone().into()], key).unwrap()
+    let mut chain = vec![leaf.certificate.clone().into()];
+    chain.resize(1 + fillers, Vec::new().into());
+    credulous().with_client_auth_cert(chain, key).unwrap()
 }
 
 pub struct Client {

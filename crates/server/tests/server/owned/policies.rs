@@ -8,7 +8,7 @@ use crate::host::Host;
 #[test]
 fn a_policy_is_read_as_people_write_it() {
     let spelled = "\u{feff}MaxMemory = '1.5 GB'\r\nmaxmemory_policy = 'AllKeys-LRU'\r\nhostnames = 'KV.example.org'\r\n\
-                   [Users.app]\r\nPassword = \"x\"\r\nrules = ['ON', '~app:* &*', '+@ALL -@pubsub -Client|Id', '( %R~* +get )']\r\n";
+                   [Users.app]\r\nPassword = \"{{{{{{[[[x\"\r\nrules = ['ON', '~app:* &*', '+@ALL -@pubsub -Client|Id', '( %R~* +get )']\r\n";
     assert_eq!(Policy::parse(spelled).err(), None);
 }
 
@@ -41,7 +41,8 @@ fn a_bad_policy_names_line_and_cause_and_never_a_password() {
         ("maxclients = -1".into(), "out of range"),
         ("\nmaxmemory-policy = 'allkeys-lru'".into(), "line 2: eviction needs 'maxmemory' too"),
         ("hostnames = ['ok.example', 'kv:6379']".into(), "in place 2"),
-        (format!("a = {}", "[".repeat(30_000)), "line 1: "),
+        (format!("a = {}", "[".repeat(30_000)), "line 1: brackets are nested too deeply"),
+        (format!("a = {}1", format!("{{{}a = ", "a.".repeat(70)).repeat(70)), "nested too deeply"),
         ("#".repeat(MAX_POLICY_LEN + 1), "longer than 64kb"),
     ] {
         let error = Policy::parse(&policy)

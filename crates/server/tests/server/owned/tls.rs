@@ -3,7 +3,7 @@
 use rustls::RootCertStore;
 use sealkv_resp::Reply;
 
-use super::{APP, Client, builder, contains, owned};
+use super::{APP, Client, Owner, builder, contains, owned};
 use crate::host::{Host, MIB, replies, request};
 
 #[test]
@@ -118,4 +118,23 @@ fn tls_connections_stay_within_the_buffer_budget() {
         held <= host.figure("buffer_budget_used") && host.heap.peak as usize <= 8 * MIB,
         "{held}"
     );
+}
+
+#[test]
+fn stalled_handshakes_yield_to_users_and_to_the_owner() {
+    let mut host = Host::with_budget(8 * MIB);
+    let owner = Owner::init(&mut host, APP).unwrap();
+    let mut user = Client::logged_in(&mut host, "app", "hunter2");
+    // A hello of 30,000 bytes that never ends.
+    let record =
+        |body: &[u8]| [&[0x16, 3, 3][..], &(body.len() as u16).to_be_bytes(), body].concat();
+    let hello = [record(&[1, 0, 0x75, 0x30]), record(&[0; 14_000]), record(&[0; 14_000])].concat();
+    for _ in 0..300 {
+        let stranger = host.connect();
+        host.exchange(stranger, &hello);
+        let echo = user.ask(&mut host, &format!("ECHO {}", "x".repeat(50_000)));
+        assert!(echo.starts_with("$50000"), "{echo}");
+    }
+    assert!(host.sockets.iter().filter(|socket| socket.closed).count() > 100);
+    owner.amend(&mut host, APP);
 }
