@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use sealkv_attest::verify::CollateralQuery;
 use sealkv_resp::{ReplyReader, write_request};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -37,43 +38,50 @@ impl Connector {
     }
 
     pub async fn connect(&mut self, session: &Session) -> Result<Connection> {
-        let timeout = self.timeout;
-        let steps = async {
-            let mut connection = self.open().await?;
-            for (what, command) in session.set_up() {
-                connection
-                    .call(&command)
-                    .await
-                    .map_err(|error| Error::new(error.kind(), format!("{what} failed: {error}")))?;
+        let (timeout, mut may_fetch) = (self.timeout, true);
+        loop {
+            let outcome = tokio::time::timeout(timeout, self.attempt(session, may_fetch)).await;
+            let late =
+                |_| self.unreachable(ErrorKind::Timeout, format!("no answer within {timeout:?}"));
+            // A slow PCCS is not the store's fault, so it does not count against this time-out.
+            match (outcome.map_err(late)??, &mut self.attester) {
+                (Ok(connection), _) => return Ok(connection),
+                (Err(query), Some(attester)) => attester.fetch(query).await?,
+                (Err(_), None) => {}
             }
-            Ok(connection)
-        };
-        let outcome = tokio::time::timeout(timeout, steps).await;
-        outcome.unwrap_or_else(|_| {
-            Err(self.unreachable(ErrorKind::Timeout, format!("no answer within {timeout:?}")))
-        })
+            may_fetch = false;
+        }
     }
 
     fn unreachable(&self, kind: ErrorKind, cause: impl std::fmt::Display) -> Error {
         Error::new(kind, format!("cannot connect to {}: {cause}", self.address()))
     }
 
-    async fn open(&mut self) -> Result<Connection> {
-        let mut may_fetch = true;
-        let (stream, attestation): (Box<dyn Stream>, _) = loop {
-            let socket = TcpStream::connect((self.host.as_str(), self.port))
-                .await
-                .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
-                .map_err(|error| self.unreachable(ErrorKind::Connection, error))?;
-            let Some(attester) = &mut self.attester else { break (Box::new(socket), None) };
-            match attester.handshake(socket, &self.host, may_fetch).await {
-                Ok(Handshake::Attested(done)) => break (Box::new(done.0), Some(done.1)),
-                Ok(Handshake::Again) => may_fetch = false,
+    /// A connection that is set up, or what to ask the PCCS first.
+    async fn attempt(
+        &mut self,
+        session: &Session,
+        may_fetch: bool,
+    ) -> Result<Result<Connection, CollateralQuery>> {
+        let socket = TcpStream::connect((self.host.as_str(), self.port))
+            .await
+            .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
+            .map_err(|error| self.unreachable(ErrorKind::Connection, error))?;
+        let (stream, attestation): (Box<dyn Stream>, _) = match &mut self.attester {
+            None => (Box::new(socket), None),
+            Some(attester) => match attester.handshake(socket, &self.host, may_fetch).await {
+                Ok(Handshake::Attested(done)) => (Box::new(done.0), Some(done.1)),
+                Ok(Handshake::NeedsCollateral(query)) => return Ok(Err(query)),
                 Err(error) if error.refusal().is_some() => return Err(error),
                 Err(error) => return Err(self.unreachable(error.kind(), error)),
-            }
+            },
         };
-        Ok(Connection { stream, replies: ReplyReader::default(), attestation })
+        let mut connection = Connection { stream, replies: ReplyReader::default(), attestation };
+        for (what, command) in session.set_up() {
+            let failed = |error: Error| Error::new(error.kind(), format!("{what} failed: {error}"));
+            connection.call(&command).await.map_err(failed)?;
+        }
+        Ok(Ok(connection))
     }
 }
 

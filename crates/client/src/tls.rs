@@ -34,8 +34,8 @@ pub enum CollateralSource {
 
 pub enum Handshake {
     Attested(Box<(TlsStream<TcpStream>, Verified)>),
-    /// It stopped for want of collateral, which is here now. It takes a new connection to go on.
-    Again,
+    /// The quote cannot be judged without fresh collateral.
+    NeedsCollateral(CollateralQuery),
 }
 
 pub struct Attester {
@@ -66,7 +66,7 @@ impl Attester {
         Ok(Self { expectations, source, fetched: None, clock, provider, identity })
     }
 
-    /// Shakes hands on `socket`. Only if `may_fetch` can the answer be [`Handshake::Again`].
+    /// Shakes hands on `socket`. Only if `may_fetch` can the answer be [`Handshake::NeedsCollateral`].
     pub async fn handshake(
         &mut self,
         socket: TcpStream,
@@ -94,18 +94,25 @@ impl Attester {
                 Ok(Handshake::Attested(Box::new((stream, verified))))
             }
             (Some(Err(refusal)), _) => match (&self.source, judge.query.get()) {
-                (CollateralSource::Pccs(url), Some(query))
+                (CollateralSource::Pccs(_), Some(query))
                     if may_fetch && collateral_may_cure(&refusal) =>
                 {
-                    let collateral = pccs::fetch(url, *query, self.provider.clone()).await?;
-                    self.fetched = Some((Arc::new(collateral), Instant::now()));
-                    Ok(Handshake::Again)
+                    Ok(Handshake::NeedsCollateral(*query))
                 }
                 _ => Err(refusal.into()),
             },
             (_, Err(error)) => Err(handshake_failed(error)),
             (None, Ok(_)) => Err(Refusal::NoEvidence.into()),
         }
+    }
+
+    /// Asks the PCCS, under time-outs of its own, for the next handshake's collateral.
+    pub async fn fetch(&mut self, query: CollateralQuery) -> Result<()> {
+        if let CollateralSource::Pccs(url) = &self.source {
+            let collateral = pccs::fetch(url, query, self.provider.clone()).await?;
+            self.fetched = Some((Arc::new(collateral), Instant::now()));
+        }
+        Ok(())
     }
 
     fn config(&self, judge: Arc<Judge>) -> Result<Arc<ClientConfig>> {
