@@ -51,6 +51,14 @@ fn a_taken_port_is_refused_before_the_arena_file_is_touched() {
 }
 
 #[test]
+fn a_store_that_awaits_its_owner_may_bind_any_address_and_says_what_it_serves() {
+    // It gets as far as the port, which the test holds.
+    assert!(refuse(&["--await-init", "--bind", "0.0.0.0"]).contains("already in use"));
+    assert!(refuse(&["--await-init=false", "--bind", "0.0.0.0"]).contains("loopback only"));
+    assert!(Server::start(&["--await-init"]).notice.contains("Awaiting an owner"));
+}
+
+#[test]
 fn a_bad_flag_gets_one_line_that_names_the_cause() {
     for (flags, cause) in [
         (&["--prot", "1"][..], "did you mean '--port'"),
