@@ -79,10 +79,14 @@ pub fn compile(options: &Options, checkout: &Path, target: &Path) -> Result<Path
 
 /// Refuses a key that cannot sign, before minutes are spent on a build.
 pub fn check_key(key: &Path) -> Result<()> {
-    let text = fs::read(key).with_context(|| format!("cannot read the key {}", key.display()))?;
+    fs::File::open(key).with_context(|| format!("cannot read the key {}", key.display()))?;
+    let scratch = tempfile::NamedTempFile::new()?;
+    let mut trial = command(tools::signer()?, &format!("--in-hash {}", "00".repeat(32)));
+    // Its way to refuse is a panic, so its output is not shown.
+    let status = trial.arg(scratch.path()).arg("--key").arg(key).output()?.status;
     ensure!(
-        String::from_utf8_lossy(&text).contains("PRIVATE KEY-----"),
-        "{} is not a private key in PEM; `openssl genrsa -3 3072` makes one",
+        status.success(),
+        "{} is not an RSA key of 3072 bits with exponent 3, in PEM; `openssl genrsa -3 3072` makes one",
         key.display()
     );
     Ok(())
@@ -107,9 +111,7 @@ pub fn convert_and_sign(
     let fields =
         format!("--attributes {attributes} --xfrm 7/0 --isvprodid {product} --isvsvn {svn}");
     let mut sign = command(tools::signer()?, &fields);
-    let signed = sign.arg("--key").arg(key).arg(&new_image).arg(&new_signature).read();
-    signed
-        .context("the key must be RSA with 3072 bits and exponent 3: `openssl genrsa -3 3072`")?;
+    sign.arg("--key").arg(key).arg(&new_image).arg(&new_signature).read()?;
 
     let signature = fs::read(&new_signature)?;
     ensure!(signature.len() == 1808, "sgxs-sign wrote something other than a SIGSTRUCT");
