@@ -59,8 +59,8 @@ fn refusal(builder: Builder) -> Refusal {
     builder.connect_blocking().unwrap_err().refusal().unwrap().clone()
 }
 
-/// Serves `collateral` as a PCCS does, and returns its URL.
-fn pccs(collateral: &str) -> String {
+/// Serves `collateral` as a PCCS does, each answer after `delay`, and returns its URL.
+fn pccs(collateral: &str, delay: Duration) -> String {
     let json: serde_json::Value = serde_json::from_str(collateral).unwrap();
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -100,6 +100,7 @@ fn pccs(collateral: &str) -> String {
             let head = format!(
                 "HTTP/1.1 {status}\r\n{header}Connection: close\r\nContent-Length: {len}\r\n\r\n"
             );
+            thread::sleep(delay);
             socket.write_all(&[head.as_bytes(), &body].concat()).unwrap();
         }
     });
@@ -119,16 +120,24 @@ fn a_quote_needs_collateral_that_is_valid_now() {
 #[test]
 fn a_pccs_supplies_it() {
     let Some((builder, collateral)) = sample() else { return };
-    let url = pccs(&collateral);
+    let url = pccs(&collateral, Duration::ZERO);
     for url in [format!("{url}/sgx/certification/v4/"), url] {
         assert_eq!(refusal(builder.clone().pccs(&url)), PASSED);
     }
 }
 
 #[test]
+fn a_slow_pccs_does_not_count_against_the_connect_timeout() {
+    let Some((builder, collateral)) = sample() else { return };
+    let url = pccs(&collateral, Duration::from_millis(1500));
+    assert_eq!(refusal(builder.pccs(&url).connect_timeout(Duration::from_secs(5))), PASSED);
+}
+
+#[test]
 fn a_pccs_that_lies_or_fails_gets_no_store_accepted() {
     let Some((builder, collateral)) = sample() else { return };
-    let liar = pccs(&collateral.replace("ConfigurationAndSWHardeningNeeded", "UpToDate"));
+    let liar =
+        pccs(&collateral.replace("ConfigurationAndSWHardeningNeeded", "UpToDate"), Duration::ZERO);
     assert!(matches!(refusal(builder.clone().pccs(&liar)), Refusal::Quote(_)));
     let message = refusal(builder.pccs(&format!("{liar}/elsewhere"))).to_string();
     assert!(message.ends_with("with HTTP 404 Not Found"), "{message}");
