@@ -11,6 +11,7 @@ mod limits;
 mod owner;
 mod owner_clients;
 mod owner_policy;
+mod secrecy;
 mod start_and_stop;
 mod stock_clients;
 mod traffic;

@@ -30,6 +30,8 @@ enum Task {
     CheckInstall,
     /// Check that a build in another folder gives the same MRENCLAVE
     CheckReproducible(enclave::Options),
+    /// Count the lines of trusted code in the image, crate by crate
+    TrustedSize,
     /// Only install Valkey and redis-py, and print the variables that point tests at them
     Peers,
 }
@@ -51,6 +53,7 @@ fn run(task: Task) -> Result<()> {
         Task::Lint => lint::all()?,
         Task::CheckInstall => install::check()?,
         Task::CheckReproducible(options) => enclave::check_reproducible(&options)?,
+        Task::TrustedSize => enclave::size::print()?,
         Task::Peers => {
             for (name, value) in peers::variables()? {
                 let quoted = value.to_string_lossy().replace('\'', r"'\''");
@@ -63,10 +66,11 @@ fn run(task: Task) -> Result<()> {
 
 fn test() -> Result<()> {
     let mut variables = peers::variables()?;
+    // A folder of its own, so that the user's image and optimised runners stay as they are.
+    let images = process::target_dir().join("enclave-for-tests");
     if enclave::SUPPORTED {
-        // A folder of its own, so that the user's image and optimised runners stay as they are.
         let mut options = enclave::Options::with("--runners dev");
-        options.out = Some(process::target_dir().join("enclave-for-tests"));
+        options.out = Some(images.clone());
         variables.push(("SEALKV_ENCLAVE_DIR", enclave::build(&options)?.into()));
     }
     let run = |arguments: &str, mode| {
@@ -80,6 +84,9 @@ fn test() -> Result<()> {
         run("--test server --bin sealkv-emulator", "emulated")?;
         run("--test server -- --ignored --test-threads 1", "emulated")?;
         enclave::test_hardware_path()?;
+    }
+    if enclave::SUPPORTED {
+        enclave::check_example(&images)?;
     }
     install::check()
 }

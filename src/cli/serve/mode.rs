@@ -59,6 +59,10 @@ impl Runner {
             cfg!(all(target_os = "linux", target_arch = "x86_64")),
             "the enclave runs on x86-64 Linux only; use --mode native"
         );
+        ensure!(
+            sealkv_attest::can_run_tls(),
+            "the enclave needs a CPU with AES-NI, AVX2, BMI2 and ADX; use --mode native"
+        );
         let (folder, flags) = folder()?;
         let missing = |name: &str| {
             let folder = folder.display();

@@ -99,6 +99,10 @@ impl Server {
         Self { process, output, notice, address }
     }
 
+    pub fn id(&self) -> u32 {
+        self.process.0.id()
+    }
+
     pub fn port(&self) -> String {
         self.address.port().to_string()
     }

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::{Options, TARGET, sysroot, tools};
 use crate::process::{Run, cargo, command};
 
-/// CPUID faults in an enclave, so crates use only what the build promises. Every CPU with SGX has these.
+/// CPUID faults in an enclave, so crates use only what the build promises. `serve` checks for these.
 const FEATURES: &str = "+aes,+pclmulqdq,+ssse3,+sse4.1,+avx,+avx2,+bmi1,+bmi2,+adx";
 const STACK_SIZE: u64 = 1 << 20;
 

@@ -2,6 +2,7 @@
 
 mod image;
 mod scan;
+pub mod size;
 mod sysroot;
 mod tools;
 
@@ -128,6 +129,18 @@ fn build_runners(profile: &str, out: &Path) -> Result<()> {
 /// Runs the tests that need `protoc` to build.
 pub fn test_hardware_path() -> Result<()> {
     cargo(&format!("test {HARDWARE} --test aesm")).run()
+}
+
+/// Builds the example enclave, whose heap is smaller than its data, and runs it in the emulator
+/// that is in `folder`.
+pub fn check_example(folder: &Path) -> Result<()> {
+    let mut options = Options::with("--example own_enclave --heap 16mb --runners none");
+    options.out = Some(folder.into());
+    build(&options)?;
+    let output =
+        command(folder.join("sealkv-emulator"), "").arg(folder.join("own_enclave.sgxs")).read()?;
+    ensure!(output.starts_with("100000 keys verified"), "the example enclave printed: {output}");
+    Ok(())
 }
 
 /// Runs clippy on the code that builds only for SGX, or only with `protoc`.
