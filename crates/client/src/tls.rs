@@ -147,8 +147,9 @@ fn identity(pem: &[u8], key: &[u8], provider: &CryptoProvider) -> Result<Arc<Sin
     let chain = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
     let chain = chain.filter(|chain| !chain.is_empty());
     let chain = chain.ok_or_else(|| usage("the client certificate is not a certificate in PEM"))?;
-    let key = PrivateKeyDer::from_pem_slice(key)
-        .map_err(|_| usage("the client's key is not an unencrypted private key in PEM"))?;
+    let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| {
+        usage("the client's key is missing, or is not an unencrypted private key in PEM")
+    })?;
     let key = CertifiedKey::from_der(chain, key, provider).map_err(|error| {
         usage(&format!("cannot use the client certificate with its key: {error}"))
     })?;

@@ -89,9 +89,9 @@ impl Drop for Reserved<'_> {
 
 /// Returns the credential, and adds its pins to `trust`. A flag may narrow them but not differ.
 pub fn read(path: &Path, trust: &mut Trust) -> Result<Credential> {
-    read_text(path)
-        .and_then(|text| parse(&text, trust))
-        .with_context(|| format!("cannot use the credential {}", path.display()))
+    read_text(path).and_then(|text| parse(&text, trust)).with_context(|| {
+        format!("cannot use the credential {} (--credential names another)", path.display())
+    })
 }
 
 fn parse(text: &str, trust: &mut Trust) -> Result<Credential> {

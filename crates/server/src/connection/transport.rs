@@ -10,8 +10,9 @@ use crate::clock::Now;
 use crate::command::Failure;
 use crate::ownership::Regime;
 
-const TLS_ONLY: Failure =
-    Failure::new("ERR this store takes only TLS; `sealkv attest` writes the CA certificate for it");
+const TLS_ONLY: Failure = Failure::new(
+    "ERR this store takes only TLS; connect with the CA certificate from `sealkv attest`, or give `sealkv cli` its attestation flags",
+);
 
 pub(super) enum Transport {
     Undecided,
