@@ -7,7 +7,7 @@
 mod heap;
 mod host_range;
 
-use alloc::boxed::Box;
+use alloc::{boxed::Box, vec::Vec};
 use core::fmt;
 
 pub use heap::{HeapArena, HeapSource};
@@ -74,15 +74,32 @@ pub trait Arena: Send {
 
     /// Hints that `len` bytes at `offset` will be read soon.
     fn prefetch(&self, offset: ArenaOffset, len: usize);
+
+    /// Makes the content survive this process and a loss of power, for [`ArenaSource::reopen`].
+    ///
+    /// # Errors
+    /// This arena cannot be kept.
+    fn keep(&mut self) -> Result<(), HostRefused> {
+        Err(HostRefused)
+    }
 }
 
 /// Makes the arena of each shard when an engine starts.
 pub trait ArenaSource {
-    /// A new arena of length 0.
+    /// A new arena of length 0. The first call ends whatever was kept.
     ///
     /// # Errors
     /// The host cannot supply one.
     fn create(&mut self) -> Result<Box<dyn Arena>, HostRefused>;
+
+    /// The `count` arenas that were [kept](Arena::keep), in the order in which they were made. It
+    /// changes nothing in them. A caller that finds them unfit drops them, and creates new ones.
+    ///
+    /// # Errors
+    /// There are none, or another number of them.
+    fn reopen(&mut self, _count: usize) -> Result<Vec<Box<dyn Arena>>, HostRefused> {
+        Err(HostRefused)
+    }
 }
 
 /// The host gave no more memory.
