@@ -2,6 +2,8 @@
 #![forbid(unsafe_code)]
 #![allow(unused, missing_docs)]
 
+#[cfg(feature = "etcd")]
+pub mod etcd;
 mod sealing;
 mod status;
 mod storage;
