@@ -77,7 +77,7 @@ impl Builder {
                 let refused = |error| {
                     Error::io(format!("cannot use {} as the arena file", path.display()), error)
                 };
-                Engine::new(&config, &seed, &mut FileSource::create(path).map_err(refused)?)
+                Engine::new(&config, &seed, &mut FileSource::open(path).map_err(refused)?)
             }
         };
         let shared = Shared::new(engine.map_err(Error::settings)?);

@@ -24,7 +24,7 @@ fn word(arena: &mut dyn Arena, bytes: u64) -> Result<[u8; 8], OutOfBounds> {
 fn for_each_source(test: impl Fn(&mut dyn ArenaSource)) {
     test(&mut MappedSource);
     let folder = tempfile::tempdir().unwrap();
-    test(&mut FileSource::create(&folder.path().join("arena")).unwrap());
+    test(&mut FileSource::open(&folder.path().join("arena")).unwrap());
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn thousands_of_nearly_empty_arenas_cost_little() {
 fn the_file_is_the_live_arena() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("arena");
-    let mut arena = FileSource::create(&path).unwrap().create().unwrap();
+    let mut arena = FileSource::open(&path).unwrap().create().unwrap();
     arena.grow(STEP).unwrap();
     arena.write(at(64), &[*b"original"]);
 
@@ -126,7 +126,7 @@ fn the_file_is_the_live_arena() {
 fn a_guarded_file_that_is_cut_short_reads_as_zeros_and_stays_live() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("arena");
-    let mut source = FileSource::create(&path).unwrap();
+    let mut source = FileSource::open(&path).unwrap();
     source.survive_truncation().unwrap();
     let mut arena = source.create().unwrap();
     arena.grow(STEP).unwrap();
@@ -143,7 +143,7 @@ fn the_file_is_private_compact_and_without_holes_even_after_a_discard() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("arena");
     fs::write(&path, "").unwrap();
-    let mut source = FileSource::create(&path).unwrap();
+    let mut source = FileSource::open(&path).unwrap();
     for _ in 0..16 {
         let mut arena = source.create().unwrap();
         arena.grow(STEP).unwrap();
@@ -159,14 +159,14 @@ fn the_file_is_private_compact_and_without_holes_even_after_a_discard() {
 fn the_file_has_one_user_at_a_time_and_then_starts_afresh() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("arena");
-    let mut first = FileSource::create(&path).unwrap().create().unwrap();
+    let mut first = FileSource::open(&path).unwrap().create().unwrap();
     first.grow(STEP).unwrap();
     first.write(at(0), &[*b"firstuse"]);
-    assert_eq!(FileSource::create(&path).unwrap_err().kind(), ErrorKind::ResourceBusy);
+    assert_eq!(FileSource::open(&path).unwrap_err().kind(), ErrorKind::ResourceBusy);
     assert_eq!(word(&mut *first, 0), Ok(*b"firstuse"));
 
     drop(first);
-    let mut second = FileSource::create(&path).unwrap().create().unwrap();
+    let mut second = FileSource::open(&path).unwrap().create().unwrap();
     second.grow(STEP).unwrap();
     assert_eq!(word(&mut *second, 0), Ok([0; 8]));
 }
@@ -181,8 +181,72 @@ fn a_file_that_is_something_else_is_left_alone() {
         (b"sealkv arena\n\0\0\0\x02\0\0\0", "version 2"),
     ] {
         fs::write(&path, content).unwrap();
-        let error = FileSource::create(&path).unwrap_err();
+        let error = FileSource::open(&path).unwrap_err();
         assert!(error.to_string().contains(reason), "{error}");
         assert_eq!(fs::read(&path).unwrap(), content);
+    }
+}
+
+/// An arena file with three kept arenas. Arena `n` has `n` extents, each marked at its start.
+fn kept_file() -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut source = FileSource::open(file.path()).unwrap();
+    let mut arenas: Vec<_> = (0..3).map(|_| source.create().unwrap()).collect();
+    for (shard, step) in [(2, 0), (1, 0), (2, 1)] {
+        arenas[shard].grow((step + 1) * STEP).unwrap();
+        arenas[shard].write(at(step * STEP), &[[10 * shard as u8 + step as u8; 8]]);
+    }
+    arenas.iter_mut().for_each(|arena| arena.keep().unwrap());
+    file
+}
+
+#[test]
+fn kept_arenas_are_reopened_unchanged_and_can_grow_and_be_kept_again() {
+    let file = kept_file();
+    let before = fs::read(&file).unwrap();
+    let mut source = FileSource::open(file.path()).unwrap();
+    assert!(source.reopen(2).is_err() && source.reopen(4).is_err());
+    let mut arenas = source.reopen(3).unwrap();
+    assert_eq!(word(&mut *arenas[0], 0), Err(OutOfBounds));
+    assert_eq!(word(&mut *arenas[1], 0), Ok([10; 8]));
+    assert_eq!(word(&mut *arenas[2], STEP), Ok([21; 8]));
+    assert!(fs::read(&file).unwrap() == before);
+
+    arenas[0].grow(8 * STEP).unwrap();
+    arenas[0].write(at(0), &[*b"regrown!"]);
+    arenas.iter_mut().for_each(|arena| arena.keep().unwrap());
+    drop((arenas, source));
+    let mut arenas = FileSource::open(file.path()).unwrap().reopen(3).unwrap();
+    assert_eq!(word(&mut *arenas[0], 0), Ok(*b"regrown!"));
+    assert_eq!(word(&mut *arenas[2], 0), Ok([20; 8]));
+}
+
+#[test]
+fn growing_or_making_an_arena_ends_what_was_kept() {
+    let changes: [fn(&mut FileSource); 2] = [
+        |source| source.reopen(3).unwrap()[0].grow(STEP).unwrap(),
+        |source| drop((source.reopen(3).unwrap(), source.create().unwrap())),
+    ];
+    for change in changes {
+        let file = kept_file();
+        change(&mut FileSource::open(file.path()).unwrap());
+        assert!(FileSource::open(file.path()).unwrap().reopen(3).is_err());
+    }
+    assert_eq!(MappedSource.create().unwrap().keep(), Err(HostRefused));
+}
+
+#[test]
+fn a_kept_file_that_is_cut_or_has_a_false_table_is_not_reopened() {
+    let file = kept_file();
+    let good = fs::read(&file).unwrap();
+    let table = good.len() - 3 * 16;
+    let mut bad: Vec<_> = [30, 5000, table, good.len() - 1].map(|len| good[..len].to_vec()).into();
+    for place in (24..48).chain(table..good.len()) {
+        bad.push(good.clone());
+        bad.last_mut().unwrap()[place] ^= 0x80;
+    }
+    for bytes in bad {
+        fs::write(&file, bytes).unwrap();
+        assert!(FileSource::open(file.path()).unwrap().reopen(3).is_err());
     }
 }

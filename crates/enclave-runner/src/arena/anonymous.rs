@@ -2,10 +2,10 @@
 
 use std::io;
 
-use sealkv_store_core::arena::{Arena, ArenaOffset, ArenaSource, HostRefused, OutOfBounds, Word};
+use sealkv_store_core::arena::{Arena, ArenaSource, HostRefused};
 
 use super::mapping::{HUGE_PAGE, Mapping, page_size, round_up};
-use super::{MappedArena, MappedArenas};
+use super::{Backing, Mapped, MappedArena, MappedArenas};
 
 /// Gives each shard anonymous memory of its own.
 ///
@@ -17,62 +17,28 @@ pub struct MappedSource;
 
 impl ArenaSource for MappedSource {
     fn create(&mut self) -> Result<Box<dyn Arena>, HostRefused> {
-        Ok(self.map())
+        Ok(self.map()?)
     }
 }
 
 impl MappedArenas for MappedSource {
-    fn map(&mut self) -> Box<dyn MappedArena> {
-        Box::new(AnonymousArena { mapping: Mapping::EMPTY })
+    fn map(&mut self) -> Result<Box<dyn MappedArena>, HostRefused> {
+        Ok(Box::new(Mapped { mapping: Mapping::EMPTY, backing: Anonymous }))
     }
 }
 
-struct AnonymousArena {
-    mapping: Mapping,
-}
+struct Anonymous;
 
-impl AnonymousArena {
-    fn extend(&mut self, len: u64) -> io::Result<()> {
-        let before = self.mapping.len();
+impl Backing for Anonymous {
+    fn extend(&mut self, mapping: &mut Mapping, len: u64) -> io::Result<()> {
+        let before = mapping.len();
         let huge = len >= HUGE_PAGE as u64;
         // The kernel uses a huge page only where the mapping covers all of it at the first touch.
-        self.mapping
-            .extend_anonymous(round_up(len, if huge { HUGE_PAGE } else { page_size() })?)?;
+        mapping.extend_anonymous(round_up(len, if huge { HUGE_PAGE } else { page_size() })?)?;
         // A mapping keeps its advice as it grows.
         if before < HUGE_PAGE {
-            self.mapping.use_huge_pages(huge);
+            mapping.use_huge_pages(huge);
         }
         Ok(())
-    }
-}
-
-impl MappedArena for AnonymousArena {
-    fn place(&self) -> (u64, u64) {
-        self.mapping.place()
-    }
-}
-
-impl Arena for AnonymousArena {
-    fn grow(&mut self, len: u64) -> Result<(), HostRefused> {
-        if len <= self.mapping.len() as u64 {
-            return Ok(());
-        }
-        self.extend(len).map_err(|_| HostRefused)
-    }
-
-    fn discard(&mut self, offset: ArenaOffset, len: u64) {
-        self.mapping.release(offset, len);
-    }
-
-    fn read(&mut self, offset: ArenaOffset, words: &mut [Word]) -> Result<(), OutOfBounds> {
-        self.mapping.read(offset, words)
-    }
-
-    fn write(&mut self, offset: ArenaOffset, words: &[Word]) {
-        self.mapping.write(offset, words);
-    }
-
-    fn prefetch(&self, offset: ArenaOffset, len: usize) {
-        self.mapping.prefetch(offset, len);
     }
 }

@@ -1,25 +1,22 @@
 //! Arenas that are mapped, shared, from one file.
 //!
-//! The file is a header page and then extents, in the order in which shards asked for them. The
-//! header is [`MAGIC`] and a little-endian `u32` version. Each arena maps its own extents side by
-//! side, so the engine sees one range. The file has no holes: a store into a hole on a full disk
-//! would kill the process.
+//! The file is a header and then extents, in the order in which shards asked for them. Each arena
+//! maps its own extents side by side, so the engine sees one range. The file has no holes: a store
+//! into a hole on a full disk would kill the process. [`layout`](super::layout) has the bytes.
 
 use std::fs::{File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use sealkv_store_core::arena::{Arena, ArenaOffset, ArenaSource, HostRefused, OutOfBounds, Word};
+use sealkv_store_core::arena::{Arena, ArenaSource, HostRefused};
 
+use super::layout::{self, Extent, Layout};
 use super::mapping::{Mapping, allocate, on_bus_error, page_size, round_up};
-use super::{MappedArena, MappedArenas};
-
-const MAGIC: &[u8; 16] = b"sealkv arena\n\0\0\0";
-const VERSION: u32 = 1;
-const OWNER_ONLY: u32 = 0o600;
+use super::{Backing, Mapped, MappedArena, MappedArenas};
+use crate::folder::OWNER_ONLY;
 
 /// Maps the arenas of all shards from one file.
 ///
@@ -30,16 +27,18 @@ const OWNER_ONLY: u32 = 0o600;
 #[derive(Debug)]
 pub struct FileSource {
     file: Arc<ArenaFile>,
+    /// Whether what the file held at first is gone.
+    emptied: bool,
 }
 
 impl FileSource {
-    /// Starts an empty arena file at `path`, with mode 0600. An empty file or an earlier arena file
-    /// is reused, and its content is lost.
+    /// Opens or makes the arena file at `path`, with mode 0600. What an earlier run kept in it
+    /// stays until the first new arena is made.
     ///
     /// # Errors
     /// The file cannot be made, is in use, or is something other than an arena file. In the last
     /// two cases it is left as it was.
-    pub fn create(path: &Path) -> io::Result<Self> {
+    pub fn open(path: &Path) -> io::Result<Self> {
         let mut options = OpenOptions::new();
         let file = options.read(true).write(true).create(true).mode(OWNER_ONLY).open(path)?;
         if !file.metadata()?.is_file() {
@@ -51,15 +50,10 @@ impl FileSource {
             }
             TryLockError::Error(error) => error,
         })?;
-        check_reusable(&file)?;
+        layout::claim(&file)?;
         file.set_permissions(Permissions::from_mode(OWNER_ONLY))?;
-
-        let mut header = [MAGIC.as_slice(), &VERSION.to_le_bytes()].concat();
-        header.resize(page_size(), 0);
-        file.set_len(0)?;
-        file.write_all_at(&header, 0)?;
-        let end = AtomicU64::new(header.len() as u64);
-        Ok(Self { file: Arc::new(ArenaFile { file, end, growing: Mutex::new(()) }) })
+        let file = ArenaFile { file, end: AtomicU64::new(0), layout: Mutex::default() };
+        Ok(Self { file: Arc::new(file), emptied: false })
     }
 
     /// Makes a file that is cut short read as zeros, which the engine reports as tampering.
@@ -94,110 +88,104 @@ fn restore_length() -> bool {
     FUTILE_TRIES.fetch_add(1, SeqCst) < MAX_FUTILE_TRIES
 }
 
-fn check_reusable(file: &File) -> io::Result<()> {
-    if file.metadata()?.len() == 0 {
-        return Ok(());
-    }
-    let (mut magic, mut version) = ([0; MAGIC.len()], [0; 4]);
-    let read = file.read_exact_at(&mut magic, 0);
-    let reason = match read.and_then(|()| file.read_exact_at(&mut version, MAGIC.len() as u64)) {
-        Err(error) if error.kind() != ErrorKind::UnexpectedEof => return Err(error),
-        Ok(()) if &magic == MAGIC => match u32::from_le_bytes(version) {
-            VERSION => return Ok(()),
-            other => format!("it is an arena file of version {other}, not {VERSION}"),
-        },
-        _ => "it exists and is not a sealkv arena file".to_owned(),
-    };
-    Err(io::Error::new(ErrorKind::InvalidData, format!("{reason}; remove it or name another file")))
-}
-
 impl ArenaSource for FileSource {
     fn create(&mut self) -> Result<Box<dyn Arena>, HostRefused> {
-        Ok(self.map())
+        Ok(self.map()?)
+    }
+
+    fn reopen(&mut self, count: usize) -> Result<Vec<Box<dyn Arena>>, HostRefused> {
+        Ok(self.remap(count)?.into_iter().map(|arena| arena as _).collect())
     }
 }
 
 impl MappedArenas for FileSource {
-    fn map(&mut self) -> Box<dyn MappedArena> {
-        let file = Arc::clone(&self.file);
-        Box::new(FileArena { mapping: Mapping::EMPTY, extents: Vec::new(), file })
+    fn map(&mut self) -> Result<Box<dyn MappedArena>, HostRefused> {
+        let mut layout = self.file.layout();
+        if !self.emptied {
+            *layout = Layout::default();
+            self.file.end.store(layout.end(), SeqCst);
+            layout.cut(&self.file.file).map_err(|_| HostRefused)?;
+            self.emptied = true;
+        }
+        let backing = Extents { file: Arc::clone(&self.file), arena: layout.arenas };
+        layout.arenas += 1;
+        Ok(Box::new(Mapped { mapping: Mapping::EMPTY, backing }))
+    }
+
+    fn remap(&mut self, count: usize) -> Result<Vec<Box<dyn MappedArena>>, HostRefused> {
+        let kept = Layout::read(&self.file.file).filter(|kept| kept.arenas == count as u64);
+        let kept = kept.filter(|_| !self.emptied).ok_or(HostRefused)?;
+        let arenas = (0..kept.arenas).map(|arena| {
+            let backing = Extents { file: Arc::clone(&self.file), arena };
+            let mapping = backing.map_all(&kept, 0).map_err(|_| HostRefused)?;
+            Ok(Box::new(Mapped { mapping, backing }) as _)
+        });
+        let arenas = arenas.collect::<Result<_, _>>()?;
+        self.file.end.store(kept.end(), SeqCst);
+        *self.file.layout() = kept;
+        Ok(arenas)
     }
 }
 
 #[derive(Debug)]
 struct ArenaFile {
     file: File,
-    /// Where the next extent starts.
+    /// The layout's end, for the signal handler.
     end: AtomicU64,
-    growing: Mutex<()>,
+    layout: Mutex<Layout>,
 }
 
-struct Extent {
-    offset: u64,
-    len: usize,
+impl ArenaFile {
+    fn layout(&self) -> MutexGuard<'_, Layout> {
+        self.layout.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
-struct FileArena {
-    mapping: Mapping,
-    extents: Vec<Extent>,
+/// One arena's part of the file.
+struct Extents {
     file: Arc<ArenaFile>,
+    arena: u64,
 }
 
-impl FileArena {
-    fn extend(&mut self, len: u64) -> io::Result<()> {
-        let total = round_up(len, page_size())?;
-        let len = total - self.mapping.len();
-        let ArenaFile { file, end, growing } = &*self.file;
+impl Extents {
+    /// Maps them anew, with room for `more` bytes and then for as much again. It touches no page.
+    fn map_all(&self, layout: &Layout, more: usize) -> io::Result<Mapping> {
+        let own = || layout.extents.iter().filter(|extent| extent.arena == self.arena);
+        let total = own().fold(more, |total, extent| total.saturating_add(extent.len));
+        let mut mapping = Mapping::reserve(total.saturating_mul(2))?;
+        own().try_for_each(|extent| {
+            mapping.append_file(&self.file.file, extent.offset, extent.len)
+        })?;
+        Ok(mapping)
+    }
+}
 
-        if len > self.mapping.room() {
-            // The content is in the file, so moving means mapping it again. Doubling keeps that rare.
-            let mut larger = Mapping::reserve(total.saturating_mul(2))?;
-            for extent in &self.extents {
-                larger.append_file(file, extent.offset, extent.len)?;
-            }
-            self.mapping = larger;
+impl Backing for Extents {
+    fn extend(&mut self, mapping: &mut Mapping, len: u64) -> io::Result<()> {
+        let len = round_up(len, page_size())? - mapping.len();
+        let (file, mut layout) = (&self.file.file, self.file.layout());
+        if len > mapping.room() {
+            // The content is in the file, so moving means mapping it again.
+            *mapping = self.map_all(&layout, len)?;
         }
-
-        let _alone = growing.lock().unwrap_or_else(PoisonError::into_inner);
-        let offset = end.load(SeqCst);
+        if layout.is_written {
+            layout.cut(file)?;
+        }
+        let offset = layout.end();
         allocate(file, offset, len)
-            .and_then(|()| self.mapping.append_file(file, offset, len))
+            .and_then(|()| mapping.append_file(file, offset, len))
             // A failed allocation may keep some blocks, and the disk is short of them.
             .inspect_err(|_| drop(file.set_len(offset)))?;
-        end.store(offset + len as u64, SeqCst);
-        self.extents.push(Extent { offset, len });
+        layout.extents.push(Extent { arena: self.arena, offset, len });
+        self.file.end.store(layout.end(), SeqCst);
         Ok(())
     }
-}
 
-impl MappedArena for FileArena {
-    fn place(&self) -> (u64, u64) {
-        self.mapping.place()
-    }
-}
-
-impl Arena for FileArena {
-    fn grow(&mut self, len: u64) -> Result<(), HostRefused> {
-        if len <= self.mapping.len() as u64 {
-            return Ok(());
-        }
-        self.extend(len).map_err(|_| HostRefused)
-    }
-
-    /// The pages leave this process, and their disk blocks stay.
-    fn discard(&mut self, offset: ArenaOffset, len: u64) {
-        self.mapping.release(offset, len);
-    }
-
-    fn read(&mut self, offset: ArenaOffset, words: &mut [Word]) -> Result<(), OutOfBounds> {
-        self.mapping.read(offset, words)
-    }
-
-    fn write(&mut self, offset: ArenaOffset, words: &[Word]) {
-        self.mapping.write(offset, words);
-    }
-
-    fn prefetch(&self, offset: ArenaOffset, len: usize) {
-        self.mapping.prefetch(offset, len);
+    fn keep(&mut self, mapping: &Mapping) -> io::Result<()> {
+        self.file.layout().write(&self.file.file)?;
+        // One pass over the whole file is far quicker than one for each extent, and on Linux it
+        // leaves the second call nothing to write.
+        self.file.file.sync_data()?;
+        mapping.flush()
     }
 }

@@ -171,6 +171,17 @@ impl Mapping {
     #[cfg(not(target_os = "linux"))]
     pub(super) fn use_huge_pages(&mut self, _wanted: bool) {}
 
+    /// Writes the changed pages of a file's mapping to the disk.
+    pub(super) fn flush(&self) -> io::Result<()> {
+        // SAFETY: the range is our own mapping, and the call changes none of its bytes.
+        if self.len > 0
+            && unsafe { libc::msync(self.base.as_ptr().cast(), self.len, libc::MS_SYNC) } != 0
+        {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(())
+    }
+
     /// Drops the whole pages of a range from this process. They stay usable.
     pub(super) fn release(&mut self, offset: ArenaOffset, len: u64) {
         let page = page_size();

@@ -47,7 +47,12 @@ impl Steward {
                 Answer::Memory { address, len: mailbox::LEN as u64 }
             }
             Call::Grow { arena, len } => {
-                let arena = self.arenas.entry(arena).or_insert_with(|| self.source.map());
+                let arena = match self.arenas.entry(arena) {
+                    std::collections::hash_map::Entry::Occupied(arena) => arena.into_mut(),
+                    std::collections::hash_map::Entry::Vacant(place) => {
+                        place.insert(self.source.map()?)
+                    }
+                };
                 // The length in the answer says whether it grew.
                 let _ = arena.grow(len);
                 let (address, len) = arena.place();

@@ -41,7 +41,7 @@ async fn start(mut plan: Plan, launch: Option<Launch>) -> Result<()> {
     let mut arenas: Box<dyn MappedArenas> = match &plan.arena_file {
         None => Box::new(MappedSource),
         Some(path) => Box::new(
-            FileSource::create(path)
+            FileSource::open(path)
                 .and_then(|source| source.survive_truncation().map(|()| source))
                 .with_context(|| format!("cannot use the arena file {}", path.display()))?,
         ),

@@ -1,0 +1,77 @@
+//! A store's files on this machine: its [`Folder`], and the [`FileWitness`] and [`KeyFile`] beside it.
+//!
+//! Errors of the last two name their file. Those of a folder leave its path to the caller.
+
+mod directory;
+mod disk_file;
+mod key_file;
+mod witness;
+
+pub use directory::{BackupFile, Folder, open_source};
+pub use key_file::KeyFile;
+pub use witness::FileWitness;
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+
+pub(crate) const OWNER_ONLY: u32 = 0o600;
+
+/// `DIR.key`.
+pub fn default_key_file(dir: &Path) -> io::Result<PathBuf> {
+    beside(dir, "key")
+}
+
+/// `DIR.witness`.
+pub fn default_witness(dir: &Path) -> io::Result<PathBuf> {
+    beside(dir, "witness")
+}
+
+/// Never a path inside `dir`, where a copy of the folder would take the file along.
+fn beside(dir: &Path, extension: &str) -> io::Result<PathBuf> {
+    let named = match dir.file_name() {
+        Some(_) => dir.components().collect(),
+        None => dir.canonicalize()?,
+    };
+    if named.file_name().is_none() {
+        let reason = "nothing can lie beside the root folder; use a folder inside it";
+        return Err(io::Error::new(ErrorKind::InvalidInput, reason));
+    }
+    Ok(named.with_added_extension(extension))
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes the name `path` survive a crash.
+fn sync_name(path: &Path) -> io::Result<()> {
+    File::open(parent(path))?.sync_all()
+}
+
+/// Opens a regular file. Without the flag, a pipe in its place would hang the call.
+fn open_regular(path: &Path, flags: OFlags) -> io::Result<File> {
+    let flags = flags | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::RUSR | Mode::WUSR)?);
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
+    }
+    Ok(file)
+}
+
+/// Durably makes a file with mode 0600 and all of `bytes`. Returns false if `path` exists.
+fn create_whole(path: &Path, bytes: &[u8]) -> io::Result<bool> {
+    let folder = File::open(parent(path))?;
+    let mut file = tempfile::Builder::new().prefix(".sealkv-").make_in(parent(path), |path| {
+        open_regular(path, OFlags::RDWR | OFlags::CREATE | OFlags::EXCL)
+    })?;
+    file.as_file_mut().write_all(bytes)?;
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(path) {
+        Ok(_) => folder.sync_all().map(|()| true),
+        Err(refused) if refused.error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        Err(refused) => Err(refused.error),
+    }
+}
