@@ -10,6 +10,7 @@
 
 mod certificate;
 mod development_signer;
+mod durability;
 mod evidence;
 mod platform;
 pub mod simulation;
@@ -18,5 +19,6 @@ pub mod verify;
 
 pub use certificate::{Authority, Leaf};
 pub use development_signer::DEVELOPMENT_SIGNER;
+pub use durability::{Durability, Fsync, WitnessKind};
 pub use evidence::{Claims, Credential, Digest, EVIDENCE_OID, Evidence, Ownership, Proof, sha256};
 pub use platform::{Mode, Native, Platform, PlatformError, can_run_tls};

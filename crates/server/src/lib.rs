@@ -40,6 +40,7 @@ mod connection;
 mod counters;
 mod glob;
 mod journal;
+mod keeping;
 mod long_double;
 mod ownership;
 mod recycled;
@@ -49,6 +50,7 @@ pub mod size;
 mod worker;
 
 pub use journal::{Journal, Position};
+pub use keeping::{Keeping, Summary, WitnessAddress, Witnesses, verify};
 pub use ownership::{MAX_POLICY_LEN, Policy, PolicyError};
 pub use server::Server;
 pub use settings::{HostFacts, Settings, SettingsError};

@@ -73,6 +73,47 @@ impl Server {
         })))
     }
 
+    /// A server for the store in a folder. Its journal is still loading.
+    pub fn open(
+        _keeping: crate::Keeping,
+        _config: &sealkv_store_core::Config,
+        _arenas: &mut dyn sealkv_store_core::arena::ArenaSource,
+        _settings: Settings,
+        _platform: Arc<dyn Platform>,
+    ) -> Result<Self, SettingsError> {
+        todo!()
+    }
+
+    /// A server that serves only attestation and `SEALKV RESTORE`.
+    pub fn await_restore(
+        _source: sealkv_journal::Surroundings,
+        _target: crate::Keeping,
+        _config: &sealkv_store_core::Config,
+        _arenas: Box<dyn sealkv_store_core::arena::ArenaSource + Send>,
+        _settings: Settings,
+        _platform: Arc<dyn Platform>,
+    ) -> Result<Self, SettingsError> {
+        todo!()
+    }
+
+    /// The journal, if there is a folder.
+    #[must_use]
+    pub fn journal(&self) -> Option<&sealkv_journal::Journal> {
+        None
+    }
+
+    /// What the start-up notice says.
+    #[must_use]
+    pub fn summary(&self) -> crate::Summary {
+        crate::Summary { ownership: self.0.succession.current().ownership, durability: None }
+    }
+
+    /// Whether a restore has succeeded, and its reply was delivered.
+    #[must_use]
+    pub fn is_finished(&self) -> bool {
+        false
+    }
+
     /// A worker for one thread. It records no effects and holds no reply back.
     #[must_use]
     pub fn worker(&self) -> Worker {

@@ -79,6 +79,10 @@ pub enum SettingsError {
     TooFewKeyspaces,
     /// The platform gave no random bytes or no evidence.
     Platform(PlatformError),
+    /// The journal refuses the folder.
+    Refused(sealkv_journal::Refusal),
+    /// The flags, the mode or the folder do not fit the store, for this reason.
+    Unfit(String),
 }
 
 impl fmt::Display for SettingsError {
@@ -90,6 +94,8 @@ impl fmt::Display for SettingsError {
             }
             Self::TooFewKeyspaces => f.write_str("the engine needs 16 keyspaces, one a database"),
             Self::Platform(error) => error.fmt(f),
+            Self::Refused(refusal) => refusal.fmt(f),
+            Self::Unfit(cause) => f.write_str(cause),
         }
     }
 }
