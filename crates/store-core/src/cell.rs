@@ -8,7 +8,7 @@
 //! version of one cell: anything changed, swapped or replayed fails the same check. The seal does
 //! not bind the place, so a cell can move as it is.
 
-use alloc::boxed::Box;
+use alloc::{boxed::Box, vec::Vec};
 
 use zeroize::Zeroize;
 
@@ -77,6 +77,11 @@ impl Owner {
 
     const fn encode(self) -> u32 {
         (self.role as u32) << Self::NUMBER_BITS | self.number
+    }
+
+    fn decode(encoded: u32) -> Option<Self> {
+        let role = *Role::ALL.get((encoded >> Self::NUMBER_BITS) as usize)?;
+        Some(Self { role, number: Self::number_of(encoded) })
     }
 
     const fn number_of(encoded: u32) -> u32 {
@@ -189,6 +194,18 @@ impl<const N: usize> CellBuffer<N> {
     }
 }
 
+impl CellBuffer {
+    /// Verifies an entry or a page that [`Cells::open_and_keep`] kept, and returns its owner.
+    pub fn open_copy(&mut self, keyring: &Keyring, stamp: Stamp, cell: &[u8]) -> Option<Owner> {
+        self.len = 0;
+        let len = Some(cell.len()).filter(|len| (OVERHEAD..=OVERHEAD + MAX_BODY).contains(len))?;
+        self.bytes[..len].copy_from_slice(cell);
+        let copy = Unverified { buffer: self, len };
+        let owner = copy.claimed_owner().filter(|owner| owner.role.is_secret())?;
+        copy.verify(keyring, owner.role, stamp).ok().map(|_| owner)
+    }
+}
+
 impl<const N: usize> Drop for CellBuffer<N> {
     fn drop(&mut self) {
         self.bytes.zeroize();
@@ -198,20 +215,36 @@ impl<const N: usize> Drop for CellBuffer<N> {
 /// A cell as copied from the arena. All that can be done with it is to verify it or to move it.
 pub(crate) struct Unverified<'b, const N: usize> {
     buffer: &'b mut CellBuffer<N>,
-    class: SizeClass,
+    len: usize,
 }
 
 impl<const N: usize> Unverified<'_, N> {
     #[inline]
     fn owner_bits(&self) -> u32 {
-        u32::from_le_bytes(field(&self.buffer.bytes, self.class.cell_len() - OWNER_LEN))
+        u32::from_le_bytes(field(&self.buffer.bytes, self.len - OWNER_LEN))
     }
 
     /// Where the host says that the reference to this cell is. Only finding it there proves that.
     pub fn claimed_owner(&self) -> Option<Owner> {
-        let bits = self.owner_bits();
-        let role = *Role::ALL.get((bits >> Owner::NUMBER_BITS) as usize)?;
-        Some(Owner { role, number: Owner::number_of(bits) })
+        Owner::decode(self.owner_bits())
+    }
+
+    /// The one check. The body is then in the buffer. Returns the owner's number.
+    #[inline(always)]
+    fn verify(self, keyring: &Keyring, role: Role, stamp: Stamp) -> Result<u32, Forged> {
+        let (owner, len) = (self.owner_bits(), self.len - OVERHEAD);
+        let (key, nonce) = (keyring.opener(role, stamp), Nonce::new(stamp.0, owner));
+        let (tag, body) = split_tag(&mut self.buffer.bytes);
+        let checked = if role.is_secret() {
+            key.open(&nonce, body, len, tag)
+        } else {
+            key.verify(&nonce, body, len, tag)
+        };
+        #[cfg(test)]
+        let checked = crate::tests::spy::unless_taken_out(role, checked, key, nonce, body, len);
+        checked?;
+        self.buffer.len = len;
+        Ok(Owner::number_of(owner))
     }
 }
 
@@ -230,16 +263,16 @@ impl Cells {
         place: Place,
         buffer: &'b mut CellBuffer<N>,
     ) -> Option<Unverified<'b, N>> {
-        let class = place.class();
+        let len = place.class().cell_len();
         buffer.len = 0;
-        let words = buffer.bytes.get_mut(..class.cell_len())?.as_chunks_mut::<WORD>().0;
+        let words = buffer.bytes.get_mut(..len)?.as_chunks_mut::<WORD>().0;
         self.arena.read(place.offset(), words).ok()?;
-        Some(Unverified { buffer, class })
+        Some(Unverified { buffer, len })
     }
 
     /// Puts a cell at another place of its class, as it is.
     pub fn copy_out<const N: usize>(&mut self, cell: &Unverified<'_, N>, place: Place) {
-        let words = cell.buffer.bytes[..cell.class.cell_len()].as_chunks::<WORD>().0;
+        let words = cell.buffer.bytes[..cell.len].as_chunks::<WORD>().0;
         self.arena.write(place.offset(), words);
     }
 
@@ -252,33 +285,27 @@ impl Cells {
         buffer: &mut CellBuffer<N>,
     ) -> Result<u32> {
         if let Some(copy) = self.copy_in(cell.place, buffer)
-            && let Ok(number) = self.verify(role, cell.stamp, copy)
+            && let Ok(number) = copy.verify(&self.keyring, role, cell.stamp)
         {
             return Ok(number);
         }
         Err(self.violated(role).into())
     }
 
-    #[inline(always)]
-    fn verify<const N: usize>(
-        &self,
+    /// Like [`Cells::open`], and appends the sealed bytes that it checks to `kept`. After an error
+    /// the caller must drop them.
+    pub fn open_and_keep(
+        &mut self,
         role: Role,
-        stamp: Stamp,
-        cell: Unverified<'_, N>,
-    ) -> Result<u32, Forged> {
-        let (owner, len) = (cell.owner_bits(), cell.class.body_len());
-        let (key, nonce) = (self.keyring.opener(role, stamp), Nonce::new(stamp.0, owner));
-        let (tag, body) = split_tag(&mut cell.buffer.bytes);
-        let checked = if role.is_secret() {
-            key.open(&nonce, body, len, tag)
-        } else {
-            key.verify(&nonce, body, len, tag)
-        };
-        #[cfg(test)]
-        let checked = crate::tests::spy::unless_taken_out(role, checked, key, nonce, body, len);
-        checked?;
-        cell.buffer.len = len;
-        Ok(Owner::number_of(owner))
+        cell: CellRef,
+        buffer: &mut CellBuffer,
+        kept: &mut Vec<u8>,
+    ) -> Result<u32> {
+        let number = self.copy_in(cell.place, buffer).and_then(|copy| {
+            kept.extend_from_slice(&copy.buffer.bytes[..copy.len]);
+            copy.verify(&self.keyring, role, cell.stamp).ok()
+        });
+        number.ok_or_else(|| self.violated(role).into())
     }
 
     /// Counts a failed check.

@@ -8,6 +8,7 @@ use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
 use crate::entry::Attributes;
+use crate::fields::Reader;
 use crate::hint::{ADDRESS_BITS, Address};
 use crate::keyring::Stamp;
 use crate::table::Position;
@@ -55,7 +56,7 @@ impl Census {
     pub fn new(keyspaces: usize) -> Self {
         let zones = [Zone { due: NEVER, expiring: 0, has_flushed: false }; ZONES];
         Self {
-            spaces: vec![Space::default(); keyspaces],
+            spaces: vec![Space::default(); keyspaces + 1],
             zones,
             entries: 0,
             expiring: 0,
@@ -64,7 +65,42 @@ impl Census {
     }
 
     pub fn clear(&mut self) {
-        *self = Self::new(self.spaces.len());
+        *self = Self::new(self.spaces.len() - 1);
+    }
+
+    /// A keyspace beyond those of the callers. Flushed entries from a snapshot wait there to be freed.
+    pub fn limbo(&self) -> Keyspace {
+        Keyspace((self.spaces.len() - 1) as u16)
+    }
+
+    /// For each keyspace, the stamp below which its entries are flushed.
+    pub fn flush_stamps(&self) -> impl Iterator<Item = Stamp> {
+        self.spaces.iter().map(|space| space.flushed_below)
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let spaces = self.spaces.iter();
+        let spaces =
+            spaces.map(|space| [space.counts.keys, space.counts.expiring, space.flushed_below.0]);
+        let zones =
+            self.zones.map(|zone| [zone.due.0, zone.expiring.into(), zone.has_flushed.into()]);
+        let rows = spaces.chain(zones).chain([[self.entries, self.expiring, self.flushed]]);
+        out.extend(rows.flatten().flat_map(u64::to_le_bytes));
+    }
+
+    pub fn read(&mut self, reader: &mut Reader<'_>) -> Option<()> {
+        let mut row = || Some([reader.u64()?, reader.u64()?, reader.u64()?]);
+        for space in &mut self.spaces {
+            let [keys, expiring, stamp] = row()?;
+            *space = Space { counts: KeyCounts { keys, expiring }, flushed_below: Stamp(stamp) };
+        }
+        for zone in &mut self.zones {
+            let [due, expiring, flushed] = row()?;
+            *zone =
+                Zone { due: UnixMillis(due), expiring: expiring as u32, has_flushed: flushed != 0 };
+        }
+        [self.entries, self.expiring, self.flushed] = row()?;
+        Some(())
     }
 
     pub fn heap_size(&self) -> usize {

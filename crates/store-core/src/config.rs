@@ -65,6 +65,10 @@ impl Config {
         self.shard_count().map(drop)
     }
 
+    pub(crate) fn backend(&self) -> Backend {
+        self.backend.unwrap_or_else(Backend::fastest)
+    }
+
     pub(crate) fn shard_count(&self) -> Result<usize, ConfigError> {
         match self.shards {
             Some(shards) if shards.is_power_of_two() && shards <= MAX_SHARDS => Ok(shards),
@@ -220,6 +224,8 @@ pub enum ConfigError {
     Backend,
     /// The host supplied no arena.
     Arena,
+    /// A snapshot's manifest cannot be read.
+    Unreadable,
 }
 
 impl fmt::Display for ConfigError {
@@ -233,6 +239,7 @@ impl fmt::Display for ConfigError {
             Self::Shards => "the number of shards must be 1, 2, 4, 8 or 16",
             Self::Backend => "this CPU cannot run the chosen cipher backend",
             Self::Arena => "the host supplied no memory for the arena",
+            Self::Unreadable => "the snapshot's manifest cannot be read",
         })
     }
 }

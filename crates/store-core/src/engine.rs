@@ -3,15 +3,15 @@
 use alloc::{boxed::Box, vec::Vec};
 use core::sync::atomic::{AtomicBool, Ordering};
 
-use crate::arena::ArenaSource;
+use crate::arena::{Arena, ArenaSource, HostRefused};
 use crate::cipher::Backend;
 use crate::error::{BadInput, Result};
 use crate::hint::IndexKey;
 use crate::lock::{Lock, acquire};
 use crate::shard::{Probe, Shard, Sweep};
 use crate::{
-    Config, ConfigError, EffectSink, Key, Keyspace, Locks, MAX_KEY_LEN, Seed, Transaction,
-    UnixMillis,
+    Config, ConfigError, EffectSink, Key, Keyspace, Locks, MAX_KEY_LEN, MAX_RETIRED_KEYS, Seed,
+    Transaction, UnixMillis,
 };
 
 /// The buckets and entries that one call of [`Engine::maintain`] reads, over all shards.
@@ -23,7 +23,7 @@ pub struct Engine {
     pub(crate) shards: Vec<ShardLock>,
     /// Whether there is a memory limit. It changes only while every shard is locked.
     pub(crate) limited: AtomicBool,
-    keyspaces: u16,
+    pub(crate) keyspaces: u16,
     pub(crate) trusted_memory: usize,
     pub(crate) backend: Backend,
 }
@@ -43,17 +43,26 @@ impl Engine {
         arenas: &mut dyn ArenaSource,
     ) -> Result<Self, ConfigError> {
         config.check()?;
-        let backend = config.backend.unwrap_or_else(Backend::fastest);
-        let count = config.shard_count()?;
+        let index = IndexKey::new(config.backend(), seed, config.shard_count()?);
+        Self::assemble(config, seed, index, &mut || arenas.create())
+    }
+
+    pub(crate) fn assemble(
+        config: &Config,
+        seed: &Seed,
+        index: IndexKey,
+        arena: &mut dyn FnMut() -> Result<Box<dyn Arena>, HostRefused>,
+    ) -> Result<Self, ConfigError> {
+        let (backend, count) = (config.backend(), config.shard_count()?);
         let budget = (config.trusted_memory - Self::own_size(count)) / count;
         let mut shards = Vec::with_capacity(count);
         for number in 0..count as u32 {
-            let shard = Shard::new(config, backend, seed, number, arenas.create()?, budget)?;
+            let shard = Shard::new(config, backend, seed, number, arena()?, budget)?;
             shards.push(ShardLock(Lock::new(Box::new(shard))));
         }
         let limited = AtomicBool::new(config.limit.max_bytes.is_some());
         Ok(Self {
-            index: IndexKey::new(backend, seed, count),
+            index,
             shards,
             limited,
             keyspaces: config.keyspaces,
@@ -123,9 +132,26 @@ impl Engine {
         worthwhile
     }
 
-    /// Seals under keys from a new `seed` from now on. The older keys only open, and each set of
-    /// them takes a few KiB of trusted memory for each shard, beyond the budget, until a flush.
-    pub fn rekey(&self, seed: &Seed) {
-        self.shards.iter().for_each(|shard| acquire(&shard.0).tree.cells.keyring.rekey(seed));
+    /// Seals under keys from a new `seed` from now on. The older keys only open. Each set of them
+    /// takes a few KiB for each shard, beyond the budget, until [`Engine::reseal`] has passed it.
+    ///
+    /// Returns false, and changes nothing, if there are [`MAX_RETIRED_KEYS`] such sets already.
+    pub fn rekey(&self, seed: &Seed) -> bool {
+        let has_room = self.retired_keys() < MAX_RETIRED_KEYS;
+        if has_room {
+            self.shards.iter().for_each(|shard| acquire(&shard.0).tree.cells.keyring.rekey(seed));
+        }
+        has_room
+    }
+
+    /// The most sets of older keys that any shard holds.
+    pub fn retired_keys(&self) -> usize {
+        let retired = |shard: &ShardLock| acquire(&shard.0).tree.cells.keyring.retired();
+        self.shards.iter().map(retired).max().unwrap_or(0)
+    }
+
+    /// Sets the latest time that the shards have seen, even backwards.
+    pub fn reset_time(&self, now: UnixMillis) {
+        self.shards.iter().for_each(|shard| acquire(&shard.0).now = now);
     }
 }

@@ -63,6 +63,8 @@ pub enum BadInput {
     LimitTooSmall,
     /// The transaction does not hold the lock that the call needs.
     NotLocked,
+    /// A block is not one of the snapshot that is being loaded.
+    Unreadable,
 }
 
 impl fmt::Display for Error {
@@ -115,6 +117,7 @@ impl fmt::Display for BadInput {
             }
             Self::UnknownKeyspace => f.write_str("there is no such keyspace"),
             Self::LimitTooSmall => crate::ConfigError::MemoryLimitTooSmall.fmt(f),
+            Self::Unreadable => f.write_str("a block does not belong to the snapshot"),
             Self::NotLocked => f.write_str("the transaction does not hold the lock for this call"),
         }
     }

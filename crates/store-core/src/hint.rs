@@ -2,10 +2,15 @@
 //!
 //! The host learns nothing of a key from its place, and cannot choose keys that collide.
 
-use core::sync::atomic::{AtomicU32, Ordering};
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicU64, Ordering};
+
+use zeroize::Zeroizing;
 
 use crate::Keyspace;
+use crate::cell::field;
 use crate::cipher::{Backend, Cmac};
+use crate::fields::Reader;
 use crate::keyring::Seed;
 
 /// The bits of an [`Address`].
@@ -31,31 +36,43 @@ pub(crate) struct KeyHash {
 }
 
 pub(crate) struct IndexKey {
+    key: Zeroizing<[u8; 16]>,
     cmac: Cmac,
     shard_mask: u8,
-    /// Part of every input, so that a new era places every key as a new index key would.
-    era: AtomicU32,
+    /// Part of every input, so that a new era places every key as a new index key would. It is
+    /// random, so that a clone with the same key cannot reach the same era.
+    era: AtomicU64,
 }
 
 impl IndexKey {
     /// `shards` is a power of two.
     pub fn new(backend: Backend, seed: &Seed, shards: usize) -> Self {
-        Self {
-            cmac: Cmac::new(backend, &seed.derive("index", 0)),
-            shard_mask: (shards - 1) as u8,
-            era: AtomicU32::new(0),
-        }
+        Self::with(backend, seed.derive("index", 0), shards, 0)
     }
 
-    pub fn start_era(&self) {
-        self.era.fetch_add(1, Ordering::Relaxed);
+    fn with(backend: Backend, key: Zeroizing<[u8; 16]>, shards: usize, era: u64) -> Self {
+        let (cmac, shard_mask) = (Cmac::new(backend, &key), (shards - 1) as u8);
+        Self { key, cmac, shard_mask, era: AtomicU64::new(era) }
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&*self.key);
+        out.extend(self.era.load(Ordering::Relaxed).to_le_bytes());
+    }
+
+    pub fn read(backend: Backend, shards: usize, reader: &mut Reader<'_>) -> Option<Self> {
+        Some(Self::with(backend, Zeroizing::new(reader.array()?), shards, reader.u64()?))
+    }
+
+    pub fn start_era(&self, seed: &Seed) {
+        self.era.store(u64::from_le_bytes(field(&*seed.derive("era", 0), 0)), Ordering::Relaxed);
     }
 
     #[inline]
     pub fn hash(&self, keyspace: Keyspace, key: &[u8]) -> KeyHash {
         let era = u128::from(self.era.load(Ordering::Relaxed));
-        let hash = self.cmac.hash(era << 96 | u128::from(keyspace.0) << 64 | key.len() as u128, key)
-            as u64;
+        let prefix = era << 64 | u128::from(keyspace.0) << 32 | key.len() as u128;
+        let hash = self.cmac.hash(prefix, key) as u64;
         KeyHash {
             address: Address(hash as u32 & ((1 << ADDRESS_BITS) - 1)),
             hint: Hint((hash >> 32) as u16 & Hint::MASK),

@@ -12,6 +12,10 @@ use zeroize::Zeroizing;
 
 use crate::cell::Role;
 use crate::cipher::{Backend, Gcm, Nonce};
+use crate::fields::Reader;
+
+/// The most sets of older keys that an engine holds.
+pub const MAX_RETIRED_KEYS: usize = 4;
 
 /// 256 fresh random bits, from which an engine derives its keys. It is zeroed on drop.
 ///
@@ -35,11 +39,17 @@ impl Seed {
         Ok(seed)
     }
 
-    /// SP 800-108 in counter mode with AES-256-CMAC, one block long.
     pub(crate) fn derive(&self, label: &str, context: u32) -> Zeroizing<[u8; 16]> {
+        self.derive_in("sealkv arena 1", label, context)
+    }
+
+    /// A key for one purpose: SP 800-108 in counter mode with AES-256-CMAC, one block long.
+    #[must_use]
+    pub fn derive_in(&self, domain: &str, label: &str, context: u32) -> Zeroizing<[u8; 16]> {
         let mut prf = Cmac::<Aes256Enc>::new((&*self.0).into());
         prf.update(&1u32.to_be_bytes());
-        prf.update(b"sealkv arena 1 ");
+        prf.update(domain.as_bytes());
+        prf.update(b" ");
         prf.update(label.as_bytes());
         prf.update(&[0]);
         prf.update(&context.to_be_bytes());
@@ -61,6 +71,7 @@ impl Stamp {
 /// One key for each [`Role`].
 struct Generation {
     first: Stamp,
+    seed: Seed,
     keys: [Gcm; Role::ALL.len()],
 }
 
@@ -77,6 +88,7 @@ impl Generation {
     fn derive(backend: Backend, seed: &Seed, shard: u32, first: Stamp) -> Self {
         Self {
             first,
+            seed: Seed::new(*seed.0),
             keys: Role::ALL.map(|role| Gcm::new(backend, &seed.derive(role.label(), shard))),
         }
     }
@@ -98,6 +110,42 @@ impl Keyring {
     /// Forgets the older keys, once nothing sealed under them is left.
     pub fn forget_retired(&mut self) {
         self.retired = Vec::new();
+    }
+
+    pub fn retired(&self) -> usize {
+        self.retired.len()
+    }
+
+    /// Whether the key that sealed `stamp` seals no more.
+    #[inline]
+    pub fn is_retired(&self, stamp: Stamp) -> bool {
+        stamp < self.current.first
+    }
+
+    /// Lets no further call start.
+    pub fn use_up(&mut self) {
+        self.next = self.next.max(Stamp(Stamp::LIMIT - Stamp::MARGIN));
+    }
+
+    /// The counter, the number of generations, and the first stamp and the seed of each.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.extend(self.next.0.to_le_bytes());
+        out.push(self.retired.len() as u8 + 1);
+        for generation in self.retired.iter().chain([&self.current]) {
+            out.extend(generation.first.0.to_le_bytes());
+            out.extend_from_slice(&*generation.seed.0);
+        }
+    }
+
+    /// The keys that this shard once wrote. They have sealed before, so rekey them before they seal.
+    pub fn read_another(&self, reader: &mut Reader<'_>) -> Option<Self> {
+        let (backend, shard, next) = (self.backend, self.shard, Stamp(reader.u64()?));
+        let mut retired = Vec::new();
+        for _ in 0..reader.u8()? {
+            let first = Stamp(reader.u64()?);
+            retired.push(Generation::derive(backend, &Seed::new(reader.array()?), shard, first));
+        }
+        Some(Self { backend, shard, next, current: retired.pop()?, retired })
     }
 
     /// A stamp above all that were issued.

@@ -21,7 +21,7 @@
 //!
 //! To audit it, read the modules in this order: `cell` (the one check), `keyring` (keys and
 //! nonces), `entry`, `hint`, `bucket`, `merkle`, `secure_cache`, `allocator`, `shard`,
-//! `transaction`. The only `unsafe` code is in `arena::host_range` and the cipher kernel.
+//! `transaction`, and then `snapshot`, `walk` and `warm`. The only `unsafe` code is in `arena::host_range` and the cipher kernel.
 
 #![no_std]
 
@@ -42,6 +42,7 @@ mod effect;
 mod engine;
 mod entry;
 mod error;
+pub mod fields;
 mod hint;
 mod key;
 mod keyring;
@@ -50,12 +51,15 @@ mod merkle;
 mod pages;
 mod secure_cache;
 mod shard;
+pub mod snapshot;
 mod stats;
 mod table;
 #[cfg(test)]
 mod tests;
 mod transaction;
 mod usage;
+mod walk;
+mod warm;
 
 pub use cipher::Backend;
 pub use config::{
@@ -65,7 +69,8 @@ pub use effect::{Cause, Change, Effect, EffectSink, NoEffects};
 pub use engine::Engine;
 pub use error::{BadInput, Error, Shortage, Violation};
 pub use key::{Key, Keyspace, Kind, MAX_KEY_LEN, MAX_VALUE_LEN, UnixMillis, Value};
-pub use keyring::Seed;
+pub use keyring::{MAX_RETIRED_KEYS, Seed};
 pub use lock::Locks;
 pub use stats::{KeyCounts, Stats};
 pub use transaction::{Cursor, Found, Transaction, Write};
+pub use walk::Walk;

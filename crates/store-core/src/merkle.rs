@@ -7,12 +7,13 @@
 //! A lookup starts at the lowest cached node on its path and verifies downwards from there. A
 //! change stays in the cached node until that is written back, under a new stamp.
 
-use alloc::collections::TryReserveError;
+use alloc::{collections::TryReserveError, vec::Vec};
 
 use crate::allocator::{Allocator, Place, SizeClass};
 use crate::arena::prefetch;
 use crate::cell::{CellBuffer, CellRef, Cells, Owner, Role, buffer_len};
 use crate::error::Result;
+use crate::fields::Reader;
 use crate::secure_cache::{FrameId, SecureCache};
 
 const DIGIT_BITS: usize = 5;
@@ -242,6 +243,57 @@ impl Tree {
             self.cache.insert(frame, id, link.frame, self.incoming.body());
         }
         Ok(Some(Link { frame, digit: leaf.digit(level) }))
+    }
+
+    /// Checks the cells of the nodes whose first leaf is `leaf`, and with `reseal` moves them to the
+    /// current key. Returns the next leaf where a node may start, or `None` at the end.
+    pub fn visit_nodes(&mut self, leaf: u32, reseal: bool) -> Result<Option<u32>> {
+        let mut span = Leaf::SPANS[0];
+        for level in (0..HEIGHT - 1).rev() {
+            let link = self.descend(Leaf(leaf), level + 1, false)?;
+            let Some(link) = link.filter(|link| !self.target(*link).is_null()) else {
+                span = Leaf::SPANS[level];
+                break;
+            };
+            if leaf.is_multiple_of(Leaf::SPANS[level]) {
+                let cell = self.target(link);
+                self.cells.open(Role::Node, cell, &mut self.incoming)?;
+                if reseal && self.cells.keyring.is_retired(cell.stamp) {
+                    let owner = Leaf(leaf).ancestor(level).owner();
+                    let cell = self.cells.seal(owner, cell.place, &mut self.incoming);
+                    self.set(link, cell);
+                }
+            }
+        }
+        Ok(Some((leaf + 1).next_multiple_of(span)).filter(|next| *next < 2 * Leaf::RANGE))
+    }
+
+    /// Writes every node back, and then the root and the allocator to `out`.
+    pub fn write(&mut self, out: &mut Vec<u8>) {
+        for level in 0..HEIGHT - 1 {
+            for frame in self.cache.frame_ids() {
+                if self.cache.frame(frame).id.level() == level {
+                    self.evict(frame);
+                }
+            }
+        }
+        out.extend_from_slice(self.cache.node(FrameId::ROOT).0.as_flattened());
+        out.extend(self.cache.population().into_iter().flat_map(|n| (n as u32).to_le_bytes()));
+        self.allocator.write(out);
+    }
+
+    /// Reads what [`Tree::write`] wrote into an empty tree, and checks the nodes below the root.
+    pub fn read(&mut self, reader: &mut Reader<'_>) -> Option<()> {
+        self.cache.node_mut(FrameId::ROOT).copy_from(reader.take(NODE_LEN)?);
+        for level in 0..HEIGHT {
+            self.cache.count_node(level, reader.u32()? as isize);
+        }
+        self.allocator.read(&mut self.cells, reader)?;
+        (0..ARITY).try_for_each(|digit| {
+            let cell = self.target(Link { frame: FrameId::ROOT, digit });
+            (cell.is_null() || self.cells.open(Role::Node, cell, &mut self.incoming).is_ok())
+                .then_some(())
+        })
     }
 
     /// Empties a frame. Only a changed node is written back.

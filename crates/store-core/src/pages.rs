@@ -3,11 +3,14 @@
 //! Whoever holds a page's number need not know its place or stamp, so a page can move without them.
 //! The leaves of freed numbers form a list: no place, and the next free number as the stamp.
 
+use alloc::vec::Vec;
+
 use crate::allocator::Place;
 use crate::cell::{CellBuffer, CellRef, Owner, Role};
 use crate::error::{Result, Shortage};
+use crate::fields::Reader;
 use crate::keyring::Stamp;
-use crate::merkle::{Leaf, Tree};
+use crate::merkle::{Leaf, Link, Tree};
 
 #[derive(Clone, Copy)]
 pub(crate) struct PageId(pub u32);
@@ -63,8 +66,53 @@ impl Pages {
     pub fn free(&mut self, tree: &mut Tree, page: PageId) {
         if let Ok(Some(link)) = tree.find(Leaf::page(page.0)) {
             tree.allocator.free(tree.target(link).place);
-            let next = self.freed.replace(page).map_or(END_OF_LIST, |next| Stamp(next.0.into()));
-            tree.set(link, CellRef { place: Place::NOWHERE, stamp: next });
+            self.list(tree, link, page);
         }
+    }
+
+    fn list(&mut self, tree: &mut Tree, link: Link, page: PageId) {
+        let next = self.freed.replace(page).map_or(END_OF_LIST, |next| Stamp(next.0.into()));
+        tree.set(link, CellRef { place: Place::NOWHERE, stamp: next });
+    }
+
+    /// No number from here on is in use.
+    pub fn end(&self) -> u32 {
+        self.fresh
+    }
+
+    /// Seals the body in `buffer` under the number that it had in a snapshot.
+    pub fn restore(
+        &mut self,
+        tree: &mut Tree,
+        page: PageId,
+        buffer: &mut CellBuffer,
+    ) -> Result<()> {
+        let link = tree.find_or_create(Leaf::page(page.0))?;
+        let place = tree.allocate(buffer.body().len())?;
+        let cell = tree.cells.seal(Owner { role: Role::Page, number: page.0 }, place, buffer);
+        tree.set(link, cell);
+        self.fresh = self.fresh.max(page.0 + 1);
+        Ok(())
+    }
+
+    /// Puts the numbers that [`Pages::restore`] left out on the free list.
+    pub fn list_gaps(&mut self, tree: &mut Tree) -> Result<()> {
+        for number in (0..self.fresh).rev() {
+            let link = tree.find_or_create(Leaf::page(number))?;
+            if tree.target(link).is_null() {
+                self.list(tree, link, PageId(number));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.extend(self.fresh.to_le_bytes());
+        out.extend(self.freed.map_or(u32::MAX, |page| page.0).to_le_bytes());
+    }
+
+    pub fn read(reader: &mut Reader<'_>) -> Option<Self> {
+        let (fresh, freed) = (reader.u32()?, reader.u32()?);
+        Some(Self { fresh, freed: (freed != u32::MAX).then_some(PageId(freed)) })
     }
 }

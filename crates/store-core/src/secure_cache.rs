@@ -142,6 +142,15 @@ impl SecureCache {
         &mut self.frames[frame.0 as usize]
     }
 
+    /// Every frame, used or not.
+    pub fn frame_ids(&self) -> impl Iterator<Item = FrameId> + use<> {
+        (0..self.frames.len() as u32).map(FrameId)
+    }
+
+    pub fn population(&self) -> [usize; HEIGHT] {
+        self.population
+    }
+
     /// The frame of a node below the root, unless it is only passing through.
     #[inline]
     pub fn resident(&self, id: NodeId) -> Option<FrameId> {

@@ -22,6 +22,11 @@ impl Position {
         Self(address.0.reverse_bits() >> (32 - ADDRESS_BITS))
     }
 
+    /// How many thousandths of all positions are before it.
+    pub const fn permille(self) -> u32 {
+        (self.0 as u64 * 1000 / Self::END.0 as u64) as u32
+    }
+
     pub const fn address(self) -> Address {
         Address(self.0.reverse_bits() >> (32 - ADDRESS_BITS))
     }
@@ -54,6 +59,10 @@ pub(crate) struct Table {
 impl Table {
     pub const fn with_buckets(buckets: u32) -> Self {
         Self { buckets, mask: buckets.next_power_of_two() - 1 }
+    }
+
+    pub const fn buckets(&self) -> u32 {
+        self.buckets
     }
 
     #[inline]

@@ -8,6 +8,7 @@
 //! links between slabs, which are verified cells. So the host cannot make it hand out a place
 //! twice. All that damage can do is to keep slabs from being reused.
 
+mod chain;
 mod size_class;
 mod slabs;
 
@@ -20,6 +21,7 @@ use slabs::{Slab, Slabs};
 use crate::arena::SLAB;
 use crate::cell::{CellBuffer, CellRef, Cells, Role, buffer_len};
 use crate::error::Result;
+use crate::fields::Reader;
 
 /// The most holes that a class keeps. Large classes keep fewer.
 const MAX_HOLES: usize = 16;
@@ -76,6 +78,9 @@ pub(crate) struct Allocator {
 }
 
 impl Allocator {
+    /// The chains of verified cells: one of slabs for each class, and that of the free slabs.
+    pub const CHAINS: usize = SizeClass::COUNT + 1;
+
     pub fn new() -> Self {
         let stacks = core::array::from_fn(|index| Stack::new(SizeClass::from_index(index)));
         Self { stacks, slabs: Slabs::new(), crowded: 0, used: 0 }
@@ -174,6 +179,37 @@ impl Allocator {
     pub fn stuck(&mut self, cells: &mut Cells, failed: Move) {
         self.stacks[failed.from.class().index()].holes.pop();
         self.unlink_top(cells, failed.from.class());
+    }
+
+    /// Checks one chain, and with `reseal` moves it to the current key.
+    pub fn visit_chain(&mut self, cells: &mut Cells, chain: usize, reseal: bool) -> Result<()> {
+        let top = self.stacks.get_mut(chain).map_or(&mut self.slabs.record, |stack| &mut stack.top);
+        chain::check(cells, *top)?;
+        if reseal { chain::reseal(cells, top) } else { Ok(()) }
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        for stack in &self.stacks {
+            out.extend(stack.top.encode());
+            out.extend(stack.filled.to_le_bytes());
+            out.extend((stack.holes.len() as u32).to_le_bytes());
+            out.extend(stack.holes.iter().flat_map(|hole| hole.bits().to_le_bytes()));
+        }
+        out.extend([self.crowded, self.used].into_iter().flat_map(u64::to_le_bytes));
+        self.slabs.write(out);
+    }
+
+    /// Reads what [`Allocator::write`] wrote into a new allocator.
+    pub fn read(&mut self, cells: &mut Cells, reader: &mut Reader<'_>) -> Option<()> {
+        for stack in &mut self.stacks {
+            (stack.top, stack.filled) =
+                (CellRef::decode(reader.take(CellRef::LEN)?), reader.u16()?);
+            for _ in 0..reader.u32()? {
+                stack.holes.push(Place::from_bits(reader.u64()?));
+            }
+        }
+        (self.crowded, self.used) = (reader.u64()?, reader.u64()?);
+        self.slabs.read(cells, reader)
     }
 
     fn push(&mut self, cells: &mut Cells, class: SizeClass) -> Result<Place> {

@@ -9,10 +9,11 @@ use super::size_class::{Place, SizeClass};
 use crate::arena::{ArenaOffset, MAX_ARENA_LEN, SLAB, WORD};
 use crate::cell::{CellBuffer, CellRef, Cells, Owner, Role, buffer_len, field};
 use crate::error::{Result, Shortage};
+use crate::fields::Reader;
 
 /// The slabs that one record lists, besides the one that it is written in.
 const LISTED: usize = 31;
-const RECORD_LEN: usize = CellRef::LEN + 4 * LISTED;
+pub(super) const RECORD_LEN: usize = CellRef::LEN + 4 * LISTED;
 /// The most free slabs in trusted memory.
 const AT_HAND: usize = 2 * (LISTED + 1);
 /// The least and the most slabs by which the arena grows unasked.
@@ -43,7 +44,7 @@ pub(super) struct Slabs {
     fresh: u32,
     at_hand: Vec<Slab>,
     /// The top of the stack of records, and how many there are.
-    record: CellRef,
+    pub record: CellRef,
     records: u32,
 }
 
@@ -103,6 +104,22 @@ impl Slabs {
             cells.arena.discard(Slab(0).offset(0), u64::from(self.fresh) * SLAB as u64);
         }
         *self = Self { granted: self.granted, ..Self::new() };
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.extend(self.record.encode());
+        let counts = [self.granted, self.fresh, self.records, self.at_hand.len() as u32];
+        let numbers = counts.into_iter().chain(self.at_hand.iter().map(|slab| slab.0));
+        out.extend(numbers.flat_map(u32::to_le_bytes));
+    }
+
+    pub fn read(&mut self, cells: &mut Cells, reader: &mut Reader<'_>) -> Option<()> {
+        self.record = CellRef::decode(reader.take(CellRef::LEN)?);
+        (self.granted, self.fresh, self.records) = (reader.u32()?, reader.u32()?, reader.u32()?);
+        for _ in 0..reader.u32()? {
+            self.at_hand.push(Slab(reader.u32()?));
+        }
+        cells.arena.grow(u64::from(self.granted) * SLAB as u64).ok()
     }
 
     /// Moves the half of the list that has waited longest into the arena.

@@ -76,6 +76,15 @@ impl Shard {
         done
     }
 
+    /// Leaves the zone that is being swept, so that it is due again.
+    pub(super) fn abandon_sweep(&mut self) {
+        if self.sweeping.next.take().is_some() {
+            let zone = &mut self.census.zones[self.sweeping.zone];
+            zone.due = UnixMillis(0);
+            zone.has_flushed |= self.sweeping.finds_flushed;
+        }
+    }
+
     /// Takes the next zone that is due. Its bound is rebuilt from the entries that the sweep keeps
     /// and those that are written meanwhile.
     fn start_zone(&mut self, now: UnixMillis) -> Option<Position> {

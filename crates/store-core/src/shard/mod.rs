@@ -4,15 +4,18 @@
 //! no trace. It then saves the bucket, which commits it. Last it frees what was replaced and tidies
 //! up, where a failure can only leave memory unreclaimed.
 
+mod capture;
 mod compaction;
 mod eviction;
 mod expiry;
+mod load;
 mod lookup;
 mod resize;
 mod scan;
+mod visit;
 mod write;
 
-use alloc::boxed::Box;
+use alloc::{boxed::Box, vec::Vec};
 
 pub(crate) use eviction::Candidate;
 pub(crate) use expiry::Sweep;
@@ -28,9 +31,11 @@ use crate::cipher::Backend;
 use crate::dice::Dice;
 use crate::entry::Entry;
 use crate::error::Result;
+use crate::fields::Reader;
 use crate::hint::Address;
 use crate::keyring::{Keyring, Stamp};
 use crate::merkle::{Leaf, Tree};
+use crate::pages::Pages;
 use crate::secure_cache::SecureCache;
 use crate::table::Table;
 use crate::usage::Tracker;
@@ -72,6 +77,8 @@ pub(crate) struct Shard {
     /// A bit for each zone that a torn batch has put out of service.
     torn: u128,
     sweeping: expiry::Progress,
+    /// The snapshot that is under way. Its 30 KiB are beyond the budget.
+    capture: Option<Box<capture::Capture>>,
     pub limit: MemoryLimit,
     pub tracker: Tracker,
     pub dice: Dice,
@@ -111,6 +118,7 @@ impl Shard {
             changed_at: [1; CHANGE_RECORDS],
             torn: 0,
             sweeping: expiry::Progress::default(),
+            capture: None,
             limit: config.limit,
             tracker: Tracker { tracking: config.limit.policy.tracking(), writes: 0 },
             dice: Dice(u64::from_le_bytes(field(&*seed.derive("sampling", number), 0))),
@@ -141,6 +149,7 @@ impl Shard {
 
     /// Removes every key. It reads nothing, so it also ends any damage.
     pub fn clear(&mut self) {
+        self.overtake_capture();
         self.tree.clear();
         self.census.clear();
         self.table = Table::with_buckets(1);
@@ -158,6 +167,28 @@ impl Shard {
         if self.census.flushed == self.census.entries && self.torn == 0 {
             self.clear();
         }
+    }
+
+    /// Writes all that a warm restart needs.
+    pub fn write_state(&mut self, out: &mut Vec<u8>) {
+        self.abandon_sweep();
+        // The tree seals as it is written, so it comes before the counter.
+        let mut tree = Vec::new();
+        self.tree.write(&mut tree);
+        self.write_manifest(out);
+        out.extend(tree);
+        self.census.write(out);
+        self.chunks.pages.write(out);
+        out.extend(self.tracker.writes.to_le_bytes());
+    }
+
+    /// Reads that into a new shard, which must be rekeyed before it seals.
+    pub fn read_state(&mut self, reader: &mut Reader<'_>) -> Option<()> {
+        self.tree.cells.keyring = self.read_manifest(reader)?;
+        self.tree.read(reader)?;
+        self.census.read(reader)?;
+        (self.chunks.pages, self.tracker.writes) = (Pages::read(reader)?, reader.u32()?);
+        Some(())
     }
 
     /// Makes bucket `number` the bucket at hand.

@@ -223,6 +223,7 @@ impl Shard {
     /// Frees the cell of an entry that no slot leads to any more.
     #[inline]
     fn retire(&mut self, hit: &Hit) {
+        self.preserve_entry(hit);
         self.census.remove(hit.entry.address, hit.entry.attributes, hit.slot.entry.stamp);
         self.tree.allocator.free(hit.slot.entry.place);
     }
@@ -242,6 +243,7 @@ impl Shard {
     }
 
     fn free_page(&mut self, page: PageId) {
+        self.preserve_page(page);
         self.chunks.pages.free(&mut self.tree, page);
         self.compact();
     }

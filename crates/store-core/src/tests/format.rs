@@ -40,7 +40,7 @@ fn a_bucket_and_its_entry_are_laid_out_as_documented() {
         .with(|transaction| transaction.put(&store.engine.key(Keyspace(3), b"key").unwrap(), value))
         .unwrap();
 
-    let input = [&3u64.to_le_bytes()[..], &3u64.to_le_bytes(), b"key", &[0; 13]].concat();
+    let input = [&3u32.to_le_bytes()[..], &3u32.to_le_bytes(), &[0; 8], b"key", &[0; 13]].concat();
     let hash = number(
         Cmac::<aes::Aes128>::new(&derive("index").into()).chain_update(input).finalize().as_bytes(),
     );

@@ -173,6 +173,12 @@ impl ArenaSource for Host {
         let shard = self.state().arenas.len() - 1;
         Ok(Box::new(HostedArena { host: self.clone(), shard }))
     }
+
+    fn reopen(&mut self, count: usize) -> Result<Vec<Box<dyn Arena>>, HostRefused> {
+        Ok((0..count)
+            .map(|shard| Box::new(HostedArena { host: self.clone(), shard }) as _)
+            .collect())
+    }
 }
 
 struct HostedArena {
@@ -183,7 +189,7 @@ struct HostedArena {
 impl Arena for HostedArena {
     fn grow(&mut self, len: u64) -> Result<(), HostRefused> {
         let mut state = self.host.state();
-        if state.refuses {
+        if state.refuses && len as usize / 8 > state.arenas[self.shard].len() {
             return Err(HostRefused);
         }
         // New memory is not zero, and nothing may count on that.
@@ -223,4 +229,8 @@ impl Arena for HostedArena {
     }
 
     fn prefetch(&self, _offset: ArenaOffset, _len: usize) {}
+
+    fn keep(&mut self) -> Result<(), HostRefused> {
+        Ok(())
+    }
 }

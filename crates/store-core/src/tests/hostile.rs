@@ -59,6 +59,7 @@ fn play((config, steps): &(Config, Vec<Step>), may_fail: bool) {
                 model.host.attack(attack, seed);
                 model.excuses.tampering |=
                     may_fail && !matches!(attack, Attack::Refuse(_) | Attack::Remember);
+                model.excuses.walks = true;
                 model.excuses.host_memory |= matches!(attack, Attack::Refuse(true));
             }
         }

@@ -15,6 +15,7 @@ mod model;
 mod nonces;
 mod operation;
 mod scans;
+mod snapshots;
 pub mod spy;
 mod store;
 

@@ -8,12 +8,14 @@ use std::vec::Vec;
 
 use super::host::Host;
 use super::operation::{Call, Content, KEYSPACES, Name, Operation};
+use super::snapshots::Snapshot;
 use super::store::{Store, read_all};
 use crate::arena::HeapSource;
+use crate::snapshot::Spoiled;
 use crate::{
     Cause, Change, Config, Cursor, Effect, EffectSink, Engine, Error, EvictionPolicy, Key,
     KeyCounts, Keyspace, Kind, Locks, MemoryLimit, NoEffects, Seed, Shortage, Transaction,
-    UnixMillis, Value, Write,
+    UnixMillis, Value, Walk, Write,
 };
 
 type Id = (Keyspace, Vec<u8>);
@@ -49,6 +51,17 @@ fn fetch(transaction: &mut Transaction<'_>, key: &Key<'_>) -> Result<Option<Stor
     Ok(Some(Stored { kind: found.kind(), expiry: found.expiry(), bytes: read_all(&mut found)? }))
 }
 
+fn assert_holds(engine: &Engine, map: &BTreeMap<Id, Stored>) {
+    let mut effects = NoEffects;
+    let mut transaction = engine.lock(Locks::ALL, UnixMillis(0), &mut effects);
+    assert_eq!(transaction.stats().keys, map.len() as u64);
+    transaction.stop_expiry();
+    for ((keyspace, bytes), stored) in map {
+        let found = fetch(&mut transaction, &engine.key(*keyspace, bytes).unwrap());
+        assert!(found.unwrap().as_ref() == Some(stored), "the copy differs from the store");
+    }
+}
+
 struct Sink {
     replica: Engine,
     reclaimed: Vec<(Id, Cause)>,
@@ -57,7 +70,10 @@ struct Sink {
 impl EffectSink for Sink {
     fn record(&mut self, effect: &Effect<'_>) {
         // The replica's clock is far ahead, and a replay must not care.
-        self.replica.lock(Locks::ALL, UnixMillis(1 << 60), &mut NoEffects).replay(effect).unwrap();
+        self.replica
+            .lock(Locks::ALL, UnixMillis(1 << 60), &mut NoEffects)
+            .replay(&[*effect])
+            .unwrap();
         if let Effect::Key { keyspace, key, change: Change::Removed(cause) } = *effect
             && cause != Cause::Asked
         {
@@ -71,6 +87,8 @@ impl EffectSink for Sink {
 pub struct Excuses {
     pub tampering: bool,
     pub host_memory: bool,
+    /// A walk also reports damage that harms no key.
+    pub walks: bool,
 }
 
 pub struct Model {
@@ -78,11 +96,14 @@ pub struct Model {
     pub store: Store,
     pub excuses: Excuses,
     pub integrity_errors: usize,
-    limit: MemoryLimit,
+    config: Config,
     sink: Sink,
     /// It keeps an expired key until the engine reports it reclaimed.
     map: BTreeMap<Id, Stored>,
-    rekeys: u8,
+    seeds: u8,
+    walk: Walk,
+    /// The snapshot that is under way, and what it must hold.
+    snapshot: Option<(Snapshot, BTreeMap<Id, Stored>)>,
 }
 
 impl Model {
@@ -102,10 +123,12 @@ impl Model {
             store,
             excuses,
             integrity_errors: 0,
-            limit: config.limit,
+            config,
             sink,
             map,
-            rekeys: 1,
+            seeds: 1,
+            walk: Walk::default(),
+            snapshot: None,
         }
     }
 
@@ -121,7 +144,7 @@ impl Model {
             Ok(answer) => return Some(answer),
             Err(Error::Integrity(_)) if self.excuses.tampering => self.integrity_errors += 1,
             Err(Error::Full(Shortage::HostMemory)) if self.excuses.host_memory => {}
-            Err(Error::Full(Shortage::MemoryLimit)) if self.limit.max_bytes.is_some() => {}
+            Err(Error::Full(Shortage::MemoryLimit)) if self.config.limit.max_bytes.is_some() => {}
             Err(error) => panic!("failed with no excuse: {error:?}"),
         }
         None
@@ -133,10 +156,10 @@ impl Model {
             assert_eq!(stored.is_live(self.store.now), cause == Cause::Evicted);
             if cause == Cause::Evicted {
                 assert!(
-                    self.limit.max_bytes.is_some()
-                        && self.limit.policy != EvictionPolicy::NoEviction
+                    self.config.limit.max_bytes.is_some()
+                        && self.config.limit.policy != EvictionPolicy::NoEviction
                 );
-                assert!(stored.expiry.is_some() || !self.limit.policy.needs_expiry());
+                assert!(stored.expiry.is_some() || !self.config.limit.policy.needs_expiry());
             }
         }
     }
@@ -258,6 +281,37 @@ impl Model {
         Some(())
     }
 
+    fn snapshot(&mut self, steps: usize) -> Option<()> {
+        if self.snapshot.is_none() {
+            let begun = Snapshot::begin(&self.store);
+            self.snapshot = Some((self.attempt(Locks::NONE, |_| begun)?, self.map.clone()));
+        }
+        let end = (0..steps).find_map(|_| match self.store.engine.copy_some() {
+            Ok(Some(_)) => None,
+            end => Some(end),
+        })?;
+        let (snapshot, map) = self.snapshot.take()?;
+        match end {
+            Ok(_) => {
+                self.seeds += 1;
+                assert_holds(&snapshot.load(&self.config, self.seeds).engine, &map);
+            }
+            Err(Spoiled::Failed(error)) => self.attempt(Locks::NONE, |_| Err(error))?,
+            Err(Spoiled::Overtaken) => {}
+        }
+        Some(())
+    }
+
+    /// Under attack a warm restart may be refused, which would end the run.
+    fn warm_restart(&mut self) {
+        if !self.excuses.walks && self.store.engine.retired_keys() < crate::MAX_RETIRED_KEYS {
+            let (state, seed) = (self.store.engine.suspend().unwrap(), [self.seeds + 1; 32]);
+            self.store.engine =
+                Engine::resume(&self.config, &Seed::new(seed), &state, &mut self.host).unwrap();
+            (self.seeds, self.walk, self.snapshot) = (seed[0], Walk::default(), None);
+        }
+    }
+
     pub fn run(&mut self, operation: &Operation) -> Option<()> {
         match *operation {
             Operation::Call(ref call) => self.calls(std::slice::from_ref(call), false),
@@ -289,12 +343,20 @@ impl Model {
                 self.map.clear();
             }
             Operation::Rekey => {
-                self.rekeys += 1;
-                self.store.engine.rekey(&Seed::new([self.rekeys; 32]));
+                self.seeds += 1;
+                self.store.engine.rekey(&Seed::new([self.seeds; 32]));
+                self.walk = Walk::default();
             }
+            Operation::Reseal(slices) => {
+                let outcome = (0..slices)
+                    .try_for_each(|_| self.store.engine.reseal(&mut self.walk).map(drop));
+                assert!(outcome.is_ok() || self.excuses.walks, "a walk raised a false alarm");
+            }
+            Operation::Snapshot(steps) => self.snapshot(steps.into())?,
+            Operation::WarmRestart => self.warm_restart(),
             Operation::SetPolicy(policy) => {
-                self.limit.policy = policy;
-                self.store.set_memory_limit(self.limit);
+                self.config.limit.policy = policy;
+                self.store.set_memory_limit(self.config.limit);
             }
         }
         Some(())
@@ -302,19 +364,8 @@ impl Model {
 
     /// Checks the replica, then reads and removes every key.
     pub fn finish(&mut self) {
-        let (replica, mut effects) = (&self.sink.replica, NoEffects);
-        let mut transaction = replica.lock(Locks::ALL, UnixMillis(0), &mut effects);
-        assert_eq!(transaction.stats().keys, self.map.len() as u64);
-        transaction.stop_expiry();
-        for ((keyspace, bytes), stored) in &self.map {
-            let replayed = fetch(&mut transaction, &replica.key(*keyspace, bytes).unwrap());
-            assert!(
-                replayed.unwrap().as_ref() == Some(stored),
-                "the effects do not rebuild the store"
-            );
-        }
-        drop(transaction);
-
+        assert_holds(&self.sink.replica, &self.map);
+        self.snapshot(usize::MAX);
         for keyspace in KEYSPACES {
             self.scan(keyspace);
         }

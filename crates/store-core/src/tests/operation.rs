@@ -82,6 +82,11 @@ pub enum Operation {
     Flush(Keyspace),
     FlushAll,
     Rekey,
+    /// Takes this many slices of the walk that moves cells to the latest keys.
+    Reseal(u16),
+    /// Begins a snapshot if none is under way, and takes this many steps of it.
+    Snapshot(u16),
+    WarmRestart,
     SetPolicy(EvictionPolicy),
 }
 
@@ -129,7 +134,10 @@ pub fn operation() -> impl Strategy<Value = Operation> {
         4 => keyspace().prop_map(Operation::RandomKey),
         2 => keyspace().prop_map(Operation::Flush),
         1 => Just(Operation::FlushAll),
-        1 => Just(Operation::Rekey),
+        2 => Just(Operation::Rekey),
+        4 => (0..100u16).prop_map(Operation::Reseal),
+        16 => (0..12u16).prop_map(Operation::Snapshot),
+        2 => Just(Operation::WarmRestart),
         2 => policy().prop_map(Operation::SetPolicy),
     ]
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::{Cause, Change, Key, MAX_SHARDS, Value};
 
 /// The keys whose cache misses overlap. More would push the first out of the CPU's cache.
-const STAGE_WIDTH: usize = 32;
+pub(super) const STAGE_WIDTH: usize = 32;
 
 /// One write of a batch.
 #[derive(Clone, Copy)]

@@ -21,7 +21,7 @@ impl Cursor {
 }
 
 impl Transaction<'_> {
-    fn check_all_held(&self) -> Result<()> {
+    pub(crate) fn check_all_held(&self) -> Result<()> {
         if self.held().count() == self.engine.shards.len() {
             Ok(())
         } else {
@@ -53,7 +53,7 @@ impl Transaction<'_> {
     pub fn start_afresh(&mut self, seed: &Seed) -> Result<()> {
         self.check_all_held()?;
         self.held_mut().for_each(|shard| shard.tree.cells.keyring.rekey(seed));
-        self.engine.index.start_era();
+        self.engine.index.start_era(seed);
         self.flush_all()
     }
 

@@ -3,6 +3,7 @@
 mod batch;
 mod found;
 mod keyspaces;
+mod replay;
 mod room;
 
 pub use batch::Write;
@@ -93,11 +94,15 @@ impl<'e> Transaction<'e> {
         self.shard(key.hash.shard.into())
     }
 
-    fn held(&self) -> impl Iterator<Item = &Shard> {
+    pub(crate) fn engine(&self) -> &'e Engine {
+        self.engine
+    }
+
+    pub(crate) fn held(&self) -> impl Iterator<Item = &Shard> {
         self.shards[..self.engine.shards.len()].iter().flatten().map(|shard| &***shard)
     }
 
-    fn held_mut(&mut self) -> impl Iterator<Item = &mut Shard> {
+    pub(crate) fn held_mut(&mut self) -> impl Iterator<Item = &mut Shard> {
         self.shards[..self.engine.shards.len()].iter_mut().flatten().map(|shard| &mut ***shard)
     }
 
@@ -188,27 +193,6 @@ impl<'e> Transaction<'e> {
     #[cfg(test)]
     pub(crate) fn stop_expiry(&mut self) {
         self.context.expires = false;
-    }
-
-    /// Applies an effect that another engine recorded. Lock [`Locks::ALL`] for it.
-    pub fn replay(&mut self, effect: &Effect<'_>) -> Result<()> {
-        (self.context.expires, self.obeys_limit) = (false, false);
-        let outcome = match *effect {
-            Effect::Flush(keyspace) => self.flush(keyspace),
-            Effect::FlushAll => self.flush_all(),
-            Effect::Key { keyspace, key, change } => {
-                self.engine.key(keyspace, key).and_then(|key| match change {
-                    Change::Put(value) => self.put(&key, value),
-                    Change::WriteAt { offset, bytes } => {
-                        self.write_at(&key, offset, bytes).map(drop)
-                    }
-                    Change::Expiry(expiry) => self.set_expiry(&key, expiry).map(drop),
-                    Change::Removed(_) => self.remove(&key).map(drop),
-                })
-            }
-        };
-        (self.context.expires, self.obeys_limit) = (true, true);
-        outcome
     }
 }
 

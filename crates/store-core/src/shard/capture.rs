@@ -1,0 +1,189 @@
+//! A shard's part of a snapshot.
+//!
+//! Entries and pages never change under their stamp, so the snapshot is exactly the live cells whose
+//! stamps are below the counter's value at its start. A walk copies them in order. One that is
+//! freed before the walk reaches it is copied at that moment, so nothing is kept for later and
+//! memory does not grow. Each cell is verified in the very bytes that are passed on.
+
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
+
+use super::{Hit, Shard};
+use crate::bucket::Slot;
+use crate::cell::{CellBuffer, CellRef, Cells, MAX_BODY, OVERHEAD, Role};
+use crate::entry::Entry;
+use crate::error::Result;
+use crate::hint::Address;
+use crate::keyring::Stamp;
+use crate::merkle::Leaf;
+use crate::pages::PageId;
+use crate::snapshot::{BlockSink, MAX_BLOCK_LEN, Spoiled};
+use crate::table::Position;
+
+/// Beside a record's hint: the entry had been flushed, and is there only to have its pages freed.
+pub(super) const FLUSHED: u16 = 1 << 15;
+
+/// A record is a length, a hint, a stamp and a cell.
+const MAX_RECORD_LEN: usize = 12 + OVERHEAD + MAX_BODY;
+
+/// The pages, or the buckets, of one step.
+const STEP: u32 = 32;
+
+pub(super) struct Capture {
+    horizon: Stamp,
+    /// For each keyspace, as it was at the start.
+    flushed_below: Vec<Stamp>,
+    /// What the walk has yet to pass.
+    pages: core::ops::Range<u32>,
+    next: Position,
+    block: Vec<u8>,
+    cell: CellBuffer,
+    sink: Arc<dyn BlockSink>,
+    spoiled: Option<Spoiled>,
+}
+
+impl Capture {
+    /// Adds a cell to the block, and leaves its body in `self.cell`. Returns where its record
+    /// starts, and its owner's number.
+    fn add(&mut self, cells: &mut Cells, role: Role, cell: CellRef) -> Result<(usize, u32)> {
+        if self.block.len() + MAX_RECORD_LEN > MAX_BLOCK_LEN {
+            self.pass_on();
+        }
+        let start = self.block.len();
+        self.block.extend((cell.place.class().cell_len() as u32).to_le_bytes());
+        self.block.extend(cell.stamp.0.to_le_bytes());
+        let number = cells.open_and_keep(role, cell, &mut self.cell, &mut self.block);
+        number.map(|number| (start, number)).inspect_err(|_| self.block.truncate(start))
+    }
+
+    fn add_entry(&mut self, cells: &mut Cells, slot: Slot) -> Result<()> {
+        let (start, address) = self.add(cells, Role::Entry, slot.entry)?;
+        let entry = Entry::decode(&self.cell, Address(address));
+        let flushed =
+            slot.entry.stamp < self.flushed_below[usize::from(entry.attributes.keyspace.0)];
+        let has_pages = || entry.key(&self.cell).chunked || entry.value(&self.cell).chunked;
+        // After a merge, the first part of a bucket has been passed already.
+        if Position::of(entry.address) < self.next || flushed && !has_pages() {
+            self.block.truncate(start);
+        } else {
+            let mark = slot.hint.0 | if flushed { FLUSHED } else { 0 };
+            self.block[start + 2..start + 4].copy_from_slice(&mark.to_le_bytes());
+        }
+        Ok(())
+    }
+
+    fn pass_on(&mut self) {
+        if self.block.len() > 1 {
+            self.sink.take(&self.block);
+            self.block.truncate(1);
+        }
+    }
+
+    fn note(&mut self, outcome: Result<()>) {
+        self.spoiled = self.spoiled.or(outcome.err().map(Spoiled::Failed));
+    }
+}
+
+impl Shard {
+    pub fn begin_capture(&mut self, number: u8, sink: Arc<dyn BlockSink>) {
+        self.capture = (self.census.entries > 0).then(|| {
+            let mut block = Vec::with_capacity(MAX_BLOCK_LEN);
+            block.push(number);
+            Box::new(Capture {
+                horizon: self.tree.cells.keyring.horizon(),
+                flushed_below: self.census.flush_stamps().collect(),
+                pages: 0..self.chunks.pages.end(),
+                next: Position(0),
+                block,
+                cell: CellBuffer::new(),
+                sink,
+                spoiled: None,
+            })
+        });
+    }
+
+    pub fn end_capture(&mut self) {
+        self.capture = None;
+    }
+
+    /// Notes that cells have gone, or changed their stamps, without being copied.
+    pub(super) fn overtake_capture(&mut self) {
+        if let Some(capture) = &mut self.capture {
+            capture.spoiled.get_or_insert(Spoiled::Overtaken);
+        }
+    }
+
+    /// Returns the thousandths that are done, or `None` when all is.
+    pub fn copy_some(&mut self) -> Result<Option<u32>, Spoiled> {
+        let Some(mut capture) = self.capture.take() else { return Ok(None) };
+        if capture.spoiled.is_none() {
+            let outcome = (0..STEP).try_for_each(|_| self.copy_next(&mut capture));
+            capture.note(outcome);
+        }
+        if capture.spoiled.is_none() && capture.next == Position::END {
+            capture.pass_on();
+            return Ok(None);
+        }
+        let capture = self.capture.insert(capture);
+        capture.spoiled.map_or(Ok(Some(share(capture))), Err)
+    }
+
+    fn copy_next(&mut self, capture: &mut Capture) -> Result<()> {
+        if let Some(page) = capture.pages.next() {
+            return self.copy_page(capture, PageId(page));
+        } else if capture.next == Position::END {
+            return Ok(());
+        }
+        self.load_bucket(self.table.bucket_of(capture.next.address()))?;
+        let is_old = |slot: &Slot, horizon| slot.entry.stamp < horizon;
+        self.prefetch_entries(|slot| is_old(slot, capture.horizon));
+        let end = self.table.end_of_bucket(capture.next);
+        self.prefetch_bucket_at(end);
+        for slot in self.bucket.slots() {
+            if is_old(&slot, capture.horizon) {
+                capture.add_entry(&mut self.tree.cells, slot)?;
+            }
+        }
+        capture.next = end;
+        Ok(())
+    }
+
+    fn copy_page(&mut self, capture: &mut Capture, page: PageId) -> Result<()> {
+        let cell = self.tree.get(Leaf::page(page.0))?;
+        if !cell.is_null() && cell.stamp < capture.horizon {
+            capture.add(&mut self.tree.cells, Role::Page, cell)?;
+        }
+        Ok(())
+    }
+
+    /// Call this before an entry's cell is freed.
+    #[inline]
+    pub(super) fn preserve_entry(&mut self, hit: &Hit) {
+        if let Some(capture) = &mut self.capture
+            && hit.slot.entry.stamp < capture.horizon
+            && Position::of(hit.entry.address) >= capture.next
+            && capture.spoiled.is_none()
+        {
+            let outcome = capture.add_entry(&mut self.tree.cells, hit.slot);
+            capture.note(outcome);
+        }
+    }
+
+    /// Call this before a page is freed.
+    pub(super) fn preserve_page(&mut self, page: PageId) {
+        let is_due = |capture: &mut Box<Capture>| {
+            capture.spoiled.is_none() && capture.pages.contains(&page.0)
+        };
+        if let Some(mut capture) = self.capture.take_if(is_due) {
+            let outcome = self.copy_page(&mut capture, page);
+            capture.note(outcome);
+            self.capture = Some(capture);
+        }
+    }
+}
+
+/// Pages count as half, where there are any.
+fn share(capture: &Capture) -> u32 {
+    let pages = u64::from(capture.pages.start) * 1000 / u64::from(capture.pages.end.max(1));
+    let entries = capture.next.permille();
+    if capture.pages.end == 0 { entries } else { (pages as u32 + entries) / 2 }
+}

@@ -1,0 +1,150 @@
+//! Snapshots: the sealed entries and pages of one moment, copied as they are while calls go on.
+//!
+//! A snapshot is a manifest, which holds keys and must be kept secret, and blocks, which hold only
+//! ciphertext. Whoever stores them must make sure that the loader gets the same ones back, all of
+//! them. Buckets and the tree are not copied, so the format does not depend on their layout.
+
+use alloc::{sync::Arc, vec::Vec};
+use core::fmt;
+
+use zeroize::Zeroizing;
+
+use crate::arena::ArenaSource;
+use crate::error::{BadInput, Error, Result};
+use crate::fields::Reader;
+use crate::hint::IndexKey;
+use crate::keyring::Keyring;
+use crate::lock::acquire;
+use crate::{Config, ConfigError, Engine, Locks, NoEffects, Seed, Transaction, UnixMillis};
+
+/// The most bytes in a block.
+pub const MAX_BLOCK_LEN: usize = 24 * 1024;
+
+/// Takes a snapshot's blocks, in any order. It is called with a shard locked, on any thread.
+pub trait BlockSink: Send + Sync {
+    /// Takes one block. Every cell in it has been verified against the tree.
+    fn take(&self, block: &[u8]);
+}
+
+/// Why a snapshot cannot be completed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spoiled {
+    /// A cell that belongs in it failed its check.
+    Failed(Error),
+    /// A flush or a change of keys took cells away before they were copied. Begin another.
+    Overtaken,
+}
+
+impl fmt::Display for Spoiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Failed(error) => error.fmt(f),
+            Self::Overtaken => f.write_str("the store was flushed while it was being copied"),
+        }
+    }
+}
+
+impl Transaction<'_> {
+    /// Begins a snapshot of this moment, in place of any other, and returns its manifest. It needs
+    /// [`Locks::ALL`]. An engine without keys has no blocks, and so nothing more to do.
+    pub fn begin_snapshot(&mut self, sink: &Arc<dyn BlockSink>) -> Result<Zeroizing<Vec<u8>>> {
+        self.check_all_held()?;
+        self.held().try_for_each(|shard| shard.check_whole())?;
+        let mut manifest = Zeroizing::new(Vec::with_capacity(8192));
+        self.engine().write_identity(&mut manifest);
+        for (number, shard) in (0..).zip(self.held_mut()) {
+            shard.write_manifest(&mut manifest);
+            shard.begin_capture(number, Arc::clone(sink));
+        }
+        Ok(manifest)
+    }
+}
+
+impl Engine {
+    /// Copies about one block of each shard, locking one at a time. Returns how many thousandths of
+    /// the snapshot are done, or `None` once the sink has all of it.
+    ///
+    /// # Errors
+    /// The snapshot must be given up, with [`Engine::end_snapshot`].
+    pub fn copy_some(&self) -> Result<Option<u32>, Spoiled> {
+        let (mut done, mut whole) = (0, true);
+        for shard in &self.shards {
+            let share = acquire(&shard.0).copy_some()?;
+            done += share.unwrap_or(1000);
+            whole &= share.is_none();
+        }
+        Ok((!whole).then_some(done / self.shards.len() as u32))
+    }
+
+    /// Gives up what is left of a snapshot.
+    pub fn end_snapshot(&self) {
+        self.shards.iter().for_each(|shard| acquire(&shard.0).end_capture());
+    }
+
+    /// What belongs to the store rather than to one start: its shape and its index key.
+    pub(crate) fn write_identity(&self, out: &mut Vec<u8>) {
+        out.push(self.shards.len() as u8);
+        out.extend(self.keyspaces.to_le_bytes());
+        self.index.write(out);
+    }
+
+    /// Reads what [`Engine::write_identity`] wrote, into `config`.
+    pub(crate) fn read_identity(
+        config: &Config,
+        reader: &mut Reader<'_>,
+    ) -> Result<(Config, IndexKey), ConfigError> {
+        let shape = reader.u8().zip(reader.u16()).ok_or(ConfigError::Unreadable)?;
+        let config = Config { shards: Some(shape.0.into()), keyspaces: shape.1, ..*config };
+        config.check()?;
+        let index = IndexKey::read(config.backend(), shape.0.into(), reader);
+        Ok((config, index.ok_or(ConfigError::Unreadable)?))
+    }
+}
+
+/// Fills an engine from a snapshot. Each cell is opened with the snapshot's keys and sealed under
+/// the engine's, so no older key outlives the load.
+pub struct Loader {
+    keyrings: Vec<Keyring>,
+}
+
+impl Loader {
+    /// An empty engine with the manifest's shards and index key, and other keys from `seed`.
+    ///
+    /// # Errors
+    /// As [`Engine::new`], or the manifest is not one.
+    pub fn new(
+        config: &Config,
+        seed: &Seed,
+        manifest: &[u8],
+        arenas: &mut dyn ArenaSource,
+    ) -> Result<(Engine, Self), ConfigError> {
+        let mut reader = Reader(manifest);
+        let (config, index) = Engine::read_identity(config, &mut reader)?;
+        let engine = Engine::assemble(&config, seed, index, &mut || arenas.create())?;
+        let keyrings = (engine.shards.iter())
+            .map(|shard| acquire(&shard.0).read_manifest(&mut reader))
+            .collect::<Option<_>>();
+        Ok((engine, Self { keyrings: keyrings.ok_or(ConfigError::Unreadable)? }))
+    }
+
+    /// Loads one block. Nothing else may change the engine before [`Loader::finish`].
+    ///
+    /// # Errors
+    /// The block is not of this snapshot, or the host gave no memory or changed it.
+    pub fn load(&self, engine: &Engine, block: &[u8]) -> Result<()> {
+        let (&number, records) = block.split_first().ok_or(BadInput::Unreadable)?;
+        let keyring = self.keyrings.get(usize::from(number)).ok_or(BadInput::Unreadable)?;
+        let mut effects = NoEffects;
+        let mut transaction = engine.lock(Locks::shard(number.into()), UnixMillis(0), &mut effects);
+        let (shard, context) = transaction.shard(number.into())?;
+        shard.load_block(keyring, Reader(records), context.now)
+    }
+
+    /// Makes the engine ready for calls.
+    ///
+    /// # Errors
+    /// The host gave no memory or changed it.
+    pub fn finish(self, engine: &Engine) -> Result<()> {
+        engine.shards.iter().try_for_each(|shard| acquire(&shard.0).finish_load())
+    }
+}

@@ -1,0 +1,99 @@
+//! A walk over every cell of the arena, in short slices: to check them, or to move them to new keys.
+
+use crate::allocator::Allocator;
+use crate::error::Result;
+use crate::table::Position;
+use crate::{Engine, Locks, NoEffects, UnixMillis};
+
+/// The steps of one slice.
+const SLICE: usize = 32;
+
+/// How far a walk has come. The default is the start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Walk {
+    shard: usize,
+    stage: Stage,
+    permille: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Stage {
+    Pages(u32),
+    Buckets(Position),
+    Nodes(u32),
+    Allocator(usize),
+}
+
+impl Default for Stage {
+    fn default() -> Self {
+        Self::Pages(0)
+    }
+}
+
+impl Walk {
+    /// About how many thousandths are done.
+    #[must_use]
+    pub fn permille(&self) -> u32 {
+        self.permille
+    }
+}
+
+impl Engine {
+    /// Checks the next slice of the arena, and returns whether more is left.
+    ///
+    /// # Errors
+    /// Something there was tampered with.
+    pub fn scrub(&self, walk: &mut Walk) -> Result<bool> {
+        self.walk(walk, false)
+    }
+
+    /// Like [`Engine::scrub`], and seals what is under an older key anew. At the end of each shard
+    /// its older keys are forgotten, so a walk must start again after each [`Engine::rekey`].
+    ///
+    /// # Errors
+    /// Something there was tampered with.
+    pub fn reseal(&self, walk: &mut Walk) -> Result<bool> {
+        self.walk(walk, true)
+    }
+
+    fn walk(&self, walk: &mut Walk, reseal: bool) -> Result<bool> {
+        if walk.shard >= self.shards.len() {
+            return Ok(false);
+        }
+        let mut effects = NoEffects;
+        let mut transaction = self.lock(Locks::shard(walk.shard), UnixMillis(0), &mut effects);
+        let (shard, _) = transaction.shard(walk.shard)?;
+        shard.check_whole()?;
+        let mut within = 0;
+        for _ in 0..SLICE {
+            walk.stage = match walk.stage {
+                Stage::Pages(page) if page < shard.chunks.pages.end() => {
+                    shard.visit_page(page, reseal).map(|()| Stage::Pages(page + 1))?
+                }
+                Stage::Pages(_) => Stage::Buckets(Position(0)),
+                Stage::Buckets(Position::END) => Stage::Nodes(0),
+                Stage::Buckets(at) => {
+                    within = at.permille();
+                    Stage::Buckets(shard.visit_bucket(at, reseal)?)
+                }
+                Stage::Nodes(leaf) => {
+                    shard.tree.visit_nodes(leaf, reseal)?.map_or(Stage::Allocator(0), Stage::Nodes)
+                }
+                Stage::Allocator(chain) if chain < Allocator::CHAINS => {
+                    shard.tree.allocator.visit_chain(&mut shard.tree.cells, chain, reseal)?;
+                    Stage::Allocator(chain + 1)
+                }
+                Stage::Allocator(_) => {
+                    if reseal {
+                        shard.tree.cells.keyring.forget_retired();
+                    }
+                    (walk.shard, walk.stage, within) = (walk.shard + 1, Stage::default(), 0);
+                    break;
+                }
+            };
+        }
+        let done = (walk.shard as u32 * 1000 + within) / self.shards.len() as u32;
+        walk.permille = walk.permille.max(done);
+        Ok(walk.shard < self.shards.len())
+    }
+}
