@@ -146,3 +146,27 @@ pub struct Report {
     /// Whether the witness says that nothing acknowledged is missing.
     pub is_current: bool,
 }
+
+impl Failure {
+    pub(crate) fn unavailable(cause: impl fmt::Display) -> Self {
+        Self::Unavailable(cause.to_string().into())
+    }
+
+    pub(crate) fn disk(attempt: &str, name: impl fmt::Display, error: &std::io::Error) -> Self {
+        Self::unavailable(format_args!("cannot {attempt} {name}: {error}"))
+    }
+
+    pub(crate) fn unconfirmed(self) -> Self {
+        let (Self::Integrity(cause) | Self::Unavailable(cause) | Self::Unconfirmed(cause)) = self;
+        Self::Unconfirmed(cause)
+    }
+}
+
+impl From<sealkv_store_core::Error> for Failure {
+    fn from(error: sealkv_store_core::Error) -> Self {
+        match error {
+            sealkv_store_core::Error::Integrity(_) => Self::Integrity(error.to_string().into()),
+            _ => Self::unavailable(error),
+        }
+    }
+}

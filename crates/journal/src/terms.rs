@@ -4,9 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use sealkv_store_core::Seed;
 use zeroize::Zeroizing;
 
-use crate::{Escrow, Observer, Sealer, Storage};
+use crate::{Escrow, Failure, Observer, Sealer, Storage};
 
 /// The most bytes in a charter.
 pub const MAX_CHARTER_LEN: usize = 96 * 1024;
@@ -87,4 +88,15 @@ pub struct Surroundings {
     pub sealer: Arc<dyn Sealer>,
     /// Who hears what happens.
     pub observer: Arc<dyn Observer>,
+}
+
+impl Surroundings {
+    pub(crate) fn random<const N: usize>(&self) -> Result<[u8; N], Failure> {
+        let mut bytes = [0; N];
+        self.sealer.fill_random(&mut bytes).map(|()| bytes).map_err(Failure::unavailable)
+    }
+
+    pub(crate) fn seed(&self) -> Result<Seed, Failure> {
+        Seed::draw(|bytes| self.sealer.fill_random(bytes)).map_err(Failure::unavailable)
+    }
 }

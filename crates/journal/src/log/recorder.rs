@@ -1,0 +1,106 @@
+//! One thread's way into the log, and the record of which keys have unreleased effects.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use sealkv_store_core::{Effect, EffectSink};
+use zeroize::Zeroizing;
+
+use crate::journal::Core;
+use crate::{Ticket, effects};
+
+/// The most trusted bytes that a [`Recorder`] holds.
+pub const RECORDER_FOOTPRINT: usize = 3 * effects::PIECE + 16 * 1024;
+
+const MARKS: usize = 4096;
+
+/// A transaction of more keys than this counts as one of all keys.
+const MAX_MARKS_LISTED: usize = 1024;
+
+/// The last ticket that touched each key. Keys share places, which only makes some seem newer.
+pub(crate) struct Marks {
+    keys: Vec<AtomicU64>,
+    all: AtomicU64,
+}
+
+impl Marks {
+    pub fn new() -> Self {
+        Self { keys: (0..MARKS).map(|_| AtomicU64::new(0)).collect(), all: AtomicU64::new(0) }
+    }
+
+    /// The key's shard must be held, as it was when the mark was set.
+    pub fn last_ticket(&self, key: &[u8]) -> Ticket {
+        Ticket(self.keys[usize::from(place_of(key))].load(Relaxed).max(self.all.load(Relaxed)))
+    }
+}
+
+#[inline]
+fn place_of(key: &[u8]) -> u16 {
+    let mix =
+        |hash: u64, word: u64| (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let (words, rest) = key.as_chunks();
+    let hash = words.iter().fold(0, |hash, word| mix(hash, u64::from_le_bytes(*word)));
+    let rest = rest.iter().fold(1, |word, byte| word << 8 | u64::from(*byte));
+    (mix(hash, rest) >> (64 - MARKS.ilog2())) as u16
+}
+
+/// Takes one thread's effects into the log. While the queue is full, it writes the log itself, so a
+/// thread that outruns the disk slows down to the disk's pace.
+pub struct Recorder {
+    core: Arc<Core>,
+    bytes: Zeroizing<Vec<u8>>,
+    effects: u64,
+    places: Vec<u16>,
+    touches_all: bool,
+    holds_queue: bool,
+}
+
+impl Recorder {
+    pub(crate) fn new(core: Arc<Core>) -> Self {
+        let (bytes, places) = Default::default();
+        Self { core, bytes, effects: 0, places, touches_all: false, holds_queue: false }
+    }
+
+    #[cold]
+    fn pass_on_part(&mut self) {
+        self.core.enqueue(&self.bytes, None, self.holds_queue);
+        self.bytes.clear();
+        self.holds_queue = true;
+    }
+}
+
+impl EffectSink for Recorder {
+    #[inline]
+    fn record(&mut self, effect: &Effect<'_>) {
+        self.effects += 1;
+        match effect {
+            Effect::Key { key, .. } if self.places.len() < MAX_MARKS_LISTED => {
+                self.places.push(place_of(key));
+            }
+            _ => self.touches_all = true,
+        }
+        effects::in_pieces(effect, |piece| {
+            if self.bytes.len() >= self.core.limits.part {
+                self.pass_on_part();
+            }
+            effects::encode(piece, &mut self.bytes);
+        });
+    }
+
+    #[inline]
+    fn commit(&mut self) {
+        if self.effects == 0 {
+            return;
+        }
+        let ticket = self.core.enqueue(&self.bytes, Some(self.effects), self.holds_queue);
+        let Marks { keys, all } = &self.core.marks;
+        for place in self.places.drain(..) {
+            keys[usize::from(place)].fetch_max(ticket.0, Relaxed);
+        }
+        if self.touches_all {
+            all.fetch_max(ticket.0, Relaxed);
+        }
+        self.bytes.clear();
+        (self.effects, self.touches_all, self.holds_queue) = (0, false, false);
+    }
+}

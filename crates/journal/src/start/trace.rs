@@ -1,0 +1,237 @@
+//! Following the log from the snapshot to its end, and judging it against the witness.
+//!
+//! Every log file but the last must reach the link that the next one starts from. The last ends at
+//! its first frame that does not verify. That is a torn tail if the witness's head came before it,
+//! and a refusal otherwise.
+
+use sealkv_store_core::UnixMillis;
+
+use super::stored::{Files, Stored};
+use crate::chain::{Head, Link, Point, Record};
+use crate::frame::{Flaw, FrameKey, Frames, Purpose};
+use crate::header::Header;
+use crate::log::segment::read_frame;
+use crate::names::Name;
+use crate::snapshot::read::Blocks;
+use crate::{Cause, Refusal, Report, Storage, Witness, witness};
+
+/// Takes the effects after the snapshot, and the bytes of file that they took.
+pub(crate) type Replay<'r> = &'r mut dyn FnMut(&[u8], u64) -> Result<(), Refusal>;
+
+/// What the log holds.
+pub(crate) struct Trace {
+    /// The point after the last whole transaction.
+    pub end: Point,
+    pub time: UnixMillis,
+    pub has_frames: bool,
+    /// For each log file, the bytes that count, and all its bytes.
+    pub lens: Vec<(u64, u64)>,
+    /// The file and the offset at which the wanted head was met.
+    pub found: Option<(u64, u64)>,
+    /// What ended the last file, and where.
+    stop: (Flaw, u64),
+}
+
+impl Trace {
+    /// Follows the log, and looks for the `wanted` head.
+    pub fn follow(
+        storage: &dyn Storage,
+        files: &Files,
+        wanted: Option<Head>,
+    ) -> Result<Self, Refusal> {
+        Self::run(storage, files, wanted, None, &mut |_, _| Ok(()))
+    }
+
+    /// Follows the log again, and fails unless it leads to the same end.
+    pub fn replay(
+        &self,
+        storage: &dyn Storage,
+        files: &Files,
+        replay: Replay<'_>,
+    ) -> Result<(), Refusal> {
+        Self::run(storage, files, None, Some(self.end.link), replay).map(drop)
+    }
+
+    fn run(
+        storage: &dyn Storage,
+        files: &Files,
+        wanted: Option<Head>,
+        end: Option<Link>,
+        replay: Replay<'_>,
+    ) -> Result<Self, Refusal> {
+        let Header { number, position, link, time, .. } = files.snapshot;
+        let mut trace = Self {
+            end: Point { file: number, position, link },
+            time,
+            has_frames: false,
+            lens: Vec::new(),
+            found: None,
+            stop: (Flaw::Short, 0),
+        };
+        if let Some(first) = files.logs.first() {
+            let is_founding = files.lineage.founding.is_some();
+            if link != if is_founding { first.link } else { first.link.then(&first.digest) } {
+                let what =
+                    format_args!("{} and {} are of forked copies", files.snapshot.name, first.name);
+                return Err(Refusal::of_files(Cause::Forked, what));
+            }
+        }
+        for (index, log) in files.logs.iter().enumerate() {
+            let goal = files.logs.get(index + 1).map(|next| next.link).or(end);
+            trace.read_file(storage, log, (wanted, goal), position, replay)?;
+            // The snapshot's moment lies in its own log file. Any other might be of another history.
+            if goal.is_some_and(|goal| goal != trace.end.link) || trace.end.position < position {
+                return Err(trace.shortfall());
+            }
+        }
+        Ok(trace)
+    }
+
+    fn read_file(
+        &mut self,
+        storage: &dyn Storage,
+        log: &Header,
+        (wanted, goal): (Option<Head>, Option<Link>),
+        replay_from: u64,
+        replay: Replay<'_>,
+    ) -> Result<(), Refusal> {
+        let unreadable = |error| Refusal::unreadable(log.name, &error);
+        let file = storage.open(&log.name.to_string()).map_err(unreadable)?;
+        let key = FrameKey::derive(&log.secret, Purpose::Log);
+        let mut frames = Frames::new(file, key, log.len).map_err(unreadable)?;
+        let link = log.link.then(&log.digest);
+        let mut point = Point { file: log.number, position: log.position, link };
+        let (mut is_whole, mut time, mut len) = (true, log.time, log.len);
+        loop {
+            let offset = frames.offset;
+            if is_whole {
+                (self.end, self.time, len) = (point, time, offset);
+                let is_near =
+                    |head: &Head| (head.file, head.position) == (point.file, point.position);
+                if wanted.filter(is_near).is_some_and(|head| head == point.head()) {
+                    self.found = Some((point.file, offset));
+                }
+                if goal == Some(point.link) {
+                    break;
+                }
+            }
+            let frame = match frames.next().map_err(unreadable)? {
+                Ok(frame) => frame,
+                Err(flaw) => {
+                    self.stop = (flaw, offset);
+                    break;
+                }
+            };
+            let effects;
+            (time, is_whole, effects) =
+                read_frame(frame.content).ok_or_else(|| Refusal::damaged(log.name, offset))?;
+            let in_snapshot = replay_from.saturating_sub(point.position).min(effects.len() as u64);
+            replay(&effects[in_snapshot as usize..], frame.sealed.len() as u64)?;
+            point.position += effects.len() as u64;
+            point.link = point.link.then(&frame.tag);
+            self.has_frames = true;
+        }
+        self.lens.push((len, frames.size));
+        Ok(())
+    }
+
+    /// The refusal for a file that ends too early.
+    fn shortfall(&self) -> Refusal {
+        let name = Name::Log(self.end.file);
+        match self.stop {
+            (Flaw::Bad, offset) => Refusal::damaged(name, offset),
+            (Flaw::Short, offset) => Refusal::of_files(
+                Cause::Cut,
+                format_args!(
+                    "{name} lacks witnessed writes after byte {offset}: it was cut or changed, or is an older or forked copy"
+                ),
+            ),
+        }
+    }
+
+    /// Accepts a log only if nothing that the witness knows of is missing from it. The trace must
+    /// have looked for the record's head.
+    pub fn judge(&self, files: &Files, record: Option<&Record>) -> Result<(), Refusal> {
+        let supersedes =
+            files.lineage.founding.is_some_and(|it| it.supersedes(record, files.snapshot.number));
+        if supersedes && !self.has_frames {
+            return Ok(());
+        }
+        let behind = |what: &str| {
+            let text = format!(
+                "{what}, so a rollback cannot be ruled out; name the store's own witness or put it back, or use `sealkv restore`"
+            );
+            Err(Refusal::new(Cause::WitnessBehind, text))
+        };
+        let Some(Record { claim, head }) = record else {
+            return behind("the witness is missing, or has no record of this store");
+        };
+        if claim.store != files.store {
+            let text = "the folder is foreign to the witness, which belongs to another store; name this store's own witness";
+            Err(Refusal::new(Cause::Foreign, text))
+        } else if *head == Head::MOVED {
+            let text = "the store has moved to another witness, and this folder is an older copy; start the folder that it moved to";
+            Err(Refusal::new(Cause::Older, text))
+        } else if self.found.is_some() {
+            Ok(())
+        } else if head.file >= files.next_log() {
+            let what = format_args!(
+                "the folder is an older copy (a rollback), or files are missing: the witness knows {}",
+                Name::Log(head.file)
+            );
+            Err(Refusal::of_files(Cause::Older, what))
+        } else if head.file < files.snapshot.number {
+            behind("the witness's record is older than the folder")
+        } else if head.file == self.end.file && head.position >= self.end.position {
+            Err(self.shortfall())
+        } else {
+            let what = "the folder is a forked copy: another instance of the store has gone on from an earlier state";
+            Err(Refusal::of_files(Cause::Forked, what))
+        }
+    }
+
+    pub fn torn_bytes(&self) -> u64 {
+        self.lens.iter().fold(0, |sum, (len, size)| sum.saturating_add(size - len))
+    }
+
+    pub fn report(&self, files: &Files, is_current: bool) -> Report {
+        let log_bytes: u64 = self.lens.iter().map(|(len, _)| len).sum();
+        Report {
+            files: 1 + files.logs.len() as u64,
+            bytes: files.snapshot_len.saturating_add(log_bytes),
+            torn_bytes: self.torn_bytes(),
+            time: self.time,
+            is_current,
+        }
+    }
+}
+
+impl Stored {
+    /// Verifies every byte, and with a witness also that the folder is current. It writes nothing.
+    ///
+    /// # Errors
+    /// The refusal that a start would give.
+    pub fn verify(&self, witness: Option<&mut dyn Witness>) -> Result<Report, Refusal> {
+        let is_backup = self.files()?.is_backup();
+        let record = witness.filter(|_| !is_backup).map(witness::read).transpose();
+        self.verify_against(record.map_err(Refusal::witness_away)?, &mut |_| Ok(()))
+    }
+
+    /// `step` hears the bytes of snapshot that are done, and may end it.
+    pub(crate) fn verify_against(
+        &self,
+        record: Option<Option<Record>>,
+        step: &mut dyn FnMut(u64) -> Result<(), Refusal>,
+    ) -> Result<Report, Refusal> {
+        let (storage, files) = (&*self.surroundings.storage, self.files()?);
+        let wanted = record.flatten().map(|record| record.head);
+        let trace = Trace::run(storage, files, wanted, None, &mut |_, _| step(0))?;
+        record.map(|record| trace.judge(files, record.as_ref())).transpose()?;
+        let (mut blocks, mut done) = (Blocks::open(storage, &files.snapshot)?, 0);
+        while let Some(frame) = blocks.next()? {
+            done += frame.sealed.len() as u64;
+            step(done)?;
+        }
+        Ok(trace.report(files, record.is_some()))
+    }
+}
