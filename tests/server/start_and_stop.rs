@@ -85,16 +85,22 @@ fn a_bad_flag_gets_one_line_that_names_the_cause() {
 }
 
 #[test]
-fn what_this_version_lacks_is_refused_and_never_ignored() {
-    for (flags, name) in [
-        ("--index ordered", "--index ordered"),
-        ("--dir data", "--dir"),
-        ("--fsync always", "--fsync"),
-        ("--witness file:witness", "--witness"),
-        ("--key-file key", "--key-file"),
+fn a_flag_that_could_have_no_effect_is_refused_and_never_ignored() {
+    for (flags, cause) in [
+        ("--index ordered", "this version does not have --index ordered"),
+        ("--fsync always", "--fsync needs --dir"),
+        ("--witness file:witness", "--witness needs --dir"),
+        ("--key-file key", "--key-file needs --dir"),
+        ("--restore-from backup", "--restore-from needs --dir"),
+        ("--verify-only", "--verify-only needs --dir"),
+        ("--dir data --witness-ca ca.pem", "go together"),
+        ("--dir data --witness etcd:https://127.0.0.1:1", "go together"),
+        ("--dir data --verify-only --restore-from backup", "cannot go with"),
+        ("--dir data --fsync sometimes", "expected always, everysec or no"),
+        ("--dir data --witness data.witness", "expected file:PATH or etcd:"),
     ] {
         let line = refuse(&flags.split(' ').collect::<Vec<_>>());
-        assert!(line.contains(&format!("this version does not have {name}:")), "{line}");
+        assert!(line.contains(cause), "{line}");
     }
 }
 

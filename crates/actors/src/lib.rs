@@ -9,8 +9,8 @@
 //! takes memory beyond the buffer budget.
 //!
 //! In native mode the host calls an [`Actor`] directly. An enclave's worker has a [`mailbox`] in
-//! host memory instead, so that a busy enclave never exits. What is rare (the start, more memory,
-//! evidence) goes through [`control`] calls, which do exit.
+//! host memory instead, so that a busy enclave never exits. What is rare or slow (the start, more
+//! memory, evidence, files, the witness) goes through [`control`] calls, which do exit.
 
 #![forbid(unsafe_code)]
 

@@ -18,7 +18,8 @@
 //! | 69 | [`FromWorker::Idle`] | a word |
 //!
 //! The host polls from when it sends a message until the worker is idle after it, so a worker never
-//! has to wake the host. The host wakes a sleeping worker through its [`bell`].
+//! has to wake the host. The host wakes a sleeping worker through its [`bell`]. When the journal has
+//! something for a worker that is idle, the enclave sounds the [`ALARM`].
 
 use sealkv_store_core::arena::Word;
 
@@ -33,6 +34,10 @@ pub const LEN: usize = 2 * ring::LEN;
 pub fn bell(worker: usize) -> String {
     format!("bell-{worker}")
 }
+
+/// The name of the stream on which the enclave sends one byte, a worker's number, to have the host
+/// send that worker a message at once. A tick will do.
+pub const ALARM: &str = "alarm";
 
 /// What a worker puts in its mailbox.
 #[derive(Clone, Copy)]

@@ -20,6 +20,21 @@ impl<'a> Reader<'a> {
         T::try_from(self.word()?).map_err(|_| Violation::Message)
     }
 
+    /// A word that is an index into `choices`.
+    pub fn one_of<T: Copy>(&mut self, choices: &[T]) -> Result<T, Violation> {
+        choices.get(self.number::<usize>()?).copied().ok_or(Violation::Message)
+    }
+
+    /// A word with a length, and that many bytes.
+    pub fn counted(&mut self) -> Result<&'a [u8], Violation> {
+        let len = self.number()?;
+        self.0.split_off(..len).ok_or(Violation::Message)
+    }
+
+    pub fn counted_text(&mut self) -> Result<String, Violation> {
+        Reader(self.counted()?).text()
+    }
+
     pub fn rest(&mut self) -> &'a [u8] {
         std::mem::take(&mut self.0)
     }
@@ -51,4 +66,13 @@ pub(crate) fn address(address: std::net::SocketAddr) -> Vec<u8> {
 
 pub(crate) fn words(words: &[u64]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+/// What [`Reader::counted`] reads.
+pub(crate) fn counted(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    message(&[bytes.as_ref().len() as u64], bytes)
+}
+
+pub(crate) fn message(numbers: &[u64], rest: impl AsRef<[u8]>) -> Vec<u8> {
+    [&words(numbers), rest.as_ref()].concat()
 }

@@ -11,10 +11,16 @@ use std::sync::OnceLock;
 use std::{io, mem, ptr};
 
 use anyhow::{Result, ensure};
-use libc::{REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RIP};
-use sgx_isa::{Enclu, Report};
+use libc::{REG_EFL, REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RIP};
+use sgx_isa::{Enclu, Keyrequest, Report};
+
+use crate::cpu::Resident;
 
 const ENCLU: [u8; 3] = [0x0f, 0x01, 0xd7];
+
+/// CF, PF, AF, ZF, SF and OF, of which EGETKEY sets only ZF, for an error.
+const STATUS_FLAGS: i64 = 0x8d5;
+const ZERO_FLAG: i64 = 0x40;
 
 /// Where a TCS holds the offsets of its entry point and of its thread's data.
 const OENTRY: usize = 32;
@@ -84,11 +90,12 @@ pub fn shorten_exits(code: &mut [u8]) {
 }
 
 /// A signal handler can take no lock, so each enclave has a slot that is filled once.
-static ENCLAVES: [OnceLock<(Range<usize>, Report)>; 64] = [const { OnceLock::new() }; 64];
+static ENCLAVES: [OnceLock<(Range<usize>, Resident)>; 64] = [const { OnceLock::new() }; 64];
 
-/// Starts to handle the faults of the enclave at `addresses`, which has the identity in `report`.
-pub fn install(addresses: Range<usize>, report: Report) -> Result<()> {
-    let placed = ENCLAVES.iter().any(|slot| slot.set((addresses.clone(), report.clone())).is_ok());
+/// Starts to handle the faults of the enclave at `addresses`.
+pub fn install(addresses: Range<usize>, resident: Resident) -> Result<()> {
+    let placed =
+        ENCLAVES.iter().any(|slot| slot.set((addresses.clone(), resident.clone())).is_ok());
     ensure!(placed, "the emulator runs at most {} enclaves", ENCLAVES.len());
     // Outside an enclave ENCLU is undefined without SGX, and a protection fault with it.
     for signal in [libc::SIGILL, libc::SIGSEGV] {
@@ -110,7 +117,8 @@ extern "C" fn on_fault(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_v
     let [leaf, rbx, rcx, rdx, rip] =
         [REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RIP].map(|name| registers[name as usize] as usize);
     let mut enclaves = ENCLAVES.iter().filter_map(OnceLock::get);
-    let Some((_, report)) = enclaves.find(|(addresses, _)| addresses.contains(&rip)) else {
+    let Some((addresses, resident)) = enclaves.find(|(addresses, _)| addresses.contains(&rip))
+    else {
         // SAFETY: the fault is the host's own. It repeats, and then has its usual effect.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
         return;
@@ -132,16 +140,40 @@ extern "C" fn on_fault(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_v
             // report in RDX. The enclave shares this process, so it is trusted with that.
             unsafe {
                 let reportdata = (rcx as *const [u8; 64]).read();
-                let report = Report { reportdata, ..report.clone() };
+                let report = Report { reportdata, ..resident.report.clone() };
                 let bytes: &[u8] = report.as_ref();
                 ptr::copy_nonoverlapping(bytes.as_ptr(), rdx as *mut u8, bytes.len());
             }
             rip + ENCLU.len()
         }
-        _ => give_up(
-            "sealkv: the image uses an SGX instruction that is not emulated, such as EGETKEY\n",
-        ),
+        Ok(Enclu::EGetkey) => {
+            let code = egetkey(resident, addresses, rbx, rcx);
+            registers[REG_RAX as usize] = code.into();
+            registers[REG_EFL as usize] &= !STATUS_FLAGS;
+            registers[REG_EFL as usize] |= if code == 0 { 0 } else { ZERO_FLAG };
+            rip + ENCLU.len()
+        }
+        _ => give_up("sealkv: the image uses an SGX instruction that is not emulated\n"),
     } as i64;
+}
+
+/// Writes the key for the request at `request` to `key`, and returns SGX's error code or 0.
+fn egetkey(resident: &Resident, inside: &Range<usize>, request: usize, key: usize) -> u32 {
+    const FAULT: &str = "sealkv: the enclave's EGETKEY would fault on hardware\n";
+    let is_placed = |at: usize, len| inside.contains(&at) && at.is_multiple_of(len);
+    if !is_placed(request, Keyrequest::UNPADDED_SIZE) || !is_placed(key, 16) {
+        give_up(FAULT);
+    }
+    // SAFETY: it lies in the enclave. If that page is unreadable, the second fault ends the process.
+    let request = unsafe { (request as *const [u8; Keyrequest::UNPADDED_SIZE]).read() };
+    match resident.egetkey(&request).unwrap_or_else(|| give_up(FAULT)) {
+        Ok(derived) => {
+            // SAFETY: as above, and the enclave has asked for these 16 bytes to be written.
+            unsafe { (key as *mut [u8; 16]).write(*derived) };
+            0
+        }
+        Err(code) => code as u32,
+    }
 }
 
 fn give_up(line: &str) -> ! {

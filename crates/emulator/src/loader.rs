@@ -7,21 +7,24 @@ use std::ops::Range;
 use std::{io, ptr, slice};
 
 use anyhow::{Context, Result, bail, ensure};
+use sealkv_sealing::software::Fuses;
 use sgx_isa::{Attributes, Miscselect, PageType, SecinfoFlags, Sigstruct};
 use sgxs::loader::{Load, Mapping, MappingInfo, Tcs};
 use sgxs::sgxs::{CanonicalSgxsReader, Meas, SgxsRead, SgxsWrite};
 
+use crate::cpu::Cpu;
 use crate::instructions;
 use crate::signature::{Measurement, identify};
 
 const PAGE: usize = 4096;
 const NOT_AN_IMAGE: &str = "it is not an SGXS image";
 
-pub struct Emulator;
+pub struct Emulator(Cpu);
 
 impl Emulator {
-    pub fn new() -> Result<Self> {
-        instructions::check_cpu().map(|()| Self)
+    pub fn new(fuses: Option<Fuses>) -> Result<Self> {
+        instructions::check_cpu()?;
+        Cpu::new(fuses).map(Self)
     }
 }
 
@@ -80,7 +83,7 @@ impl Load for Emulator {
             let flags = if is_tcs(flags) { SecinfoFlags::R } else { flags };
             protect(base + run.start..base + run.end, flags)?;
         }
-        instructions::install(whole.clone(), report)?;
+        instructions::install(whole.clone(), self.0.admit(report))?;
         Ok(Mapping { info: Place(whole), tcss })
     }
 }

@@ -1,9 +1,11 @@
 //! Runs an unmodified enclave image without SGX. It protects nothing.
 //!
-//! `loader` does the work of ECREATE, EADD and EINIT, and `instructions` that of EENTER, EEXIT and
-//! EREPORT. All else is the runner that hardware uses. This is a binary of its own because it
+//! `loader` does the work of ECREATE, EADD and EINIT, and `instructions` that of EENTER, EEXIT,
+//! EREPORT and EGETKEY. All else is the runner that hardware uses. This is a binary of its own because it
 //! defines the kernel's entry function, which would hide the real one.
 
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod cpu;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod instructions;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]

@@ -7,48 +7,69 @@ use sealkv_store_core::arena::{
     Arena, ArenaOffset, ArenaSource, HostRange, HostRefused, OutOfBounds, Word,
 };
 
-use crate::host::Host;
+use crate::host::{Handle, Host};
 
 /// Less than this is not worth leaving the enclave for. The engine uses it again all the same.
 const LEAST_DISCARD: u64 = 256 * 1024;
 
-pub(crate) struct HostArenas {
-    pub host: Arc<Host>,
-    pub count: u64,
-}
+pub(crate) struct HostArenas(pub Arc<Host>);
 
 impl ArenaSource for HostArenas {
     fn create(&mut self) -> Result<Box<dyn Arena>, HostRefused> {
-        let (host, number) = (Arc::clone(&self.host), self.count);
-        self.count += 1;
-        Ok(Box::new(HostArena { host, number, range: HostRange::EMPTY, len: 0 }))
+        let handle = self.0.handle(&Call::CreateArena).map_err(|_| HostRefused)?;
+        Ok(Box::new(HostArena::empty(handle)))
+    }
+
+    fn reopen(&mut self, count: usize) -> Result<Vec<Box<dyn Arena>>, HostRefused> {
+        let first = self.0.number(&Call::ReopenArenas(count as u64)).map_err(|_| HostRefused)?;
+        let handle =
+            |index| Handle { host: Arc::clone(&self.0), number: first.wrapping_add(index) };
+        let mut arenas: Vec<_> = (0..count as u64).map(handle).map(HostArena::empty).collect();
+        arenas.iter_mut().try_for_each(|arena| arena.locate(0))?;
+        Ok(arenas.into_iter().map(|arena| Box::new(arena) as _).collect())
     }
 }
 
 struct HostArena {
-    host: Arc<Host>,
-    number: u64,
+    handle: Handle,
     range: HostRange,
     len: usize,
+}
+
+impl HostArena {
+    fn empty(handle: Handle) -> Self {
+        Self { handle, range: HostRange::EMPTY, len: 0 }
+    }
+
+    /// Asks for `wanted` bytes, and takes up the arena's place. Even one that could not grow may
+    /// have moved.
+    fn locate(&mut self, wanted: u64) -> Result<(), HostRefused> {
+        let Handle { host, number } = &self.handle;
+        let call = Call::Grow { arena: *number, len: wanted };
+        let (address, len) = host.memory(&call).map_err(|_| HostRefused)?;
+        self.range = host.machine.host_range(address, len).ok_or(HostRefused)?;
+        self.len = len;
+        Ok(())
+    }
 }
 
 impl Arena for HostArena {
     fn grow(&mut self, wanted: u64) -> Result<(), HostRefused> {
         if wanted > self.len as u64 {
-            let call = Call::Grow { arena: self.number, len: wanted };
-            let (address, len) = self.host.memory(&call).map_err(|_| HostRefused)?;
-            // Even an arena that could not grow may have moved.
-            self.range = self.host.machine.host_range(address, len).ok_or(HostRefused)?;
-            self.len = len;
+            self.locate(wanted)?;
         }
         if wanted > self.len as u64 { Err(HostRefused) } else { Ok(()) }
     }
 
     fn discard(&mut self, offset: ArenaOffset, len: u64) {
         if len >= LEAST_DISCARD {
-            let call = Call::Discard { arena: self.number, offset: offset.words(), len };
-            let _ = self.host.call(&call);
+            let call = Call::Discard { arena: self.handle.number, offset: offset.words(), len };
+            let _ = self.handle.host.call(&call);
         }
+    }
+
+    fn keep(&mut self) -> Result<(), HostRefused> {
+        self.handle.host.perform(&Call::KeepArena(self.handle.number)).map_err(|_| HostRefused)
     }
 
     fn read(&mut self, offset: ArenaOffset, words: &mut [Word]) -> Result<(), OutOfBounds> {

@@ -1,15 +1,26 @@
 //! The enclave: the same [`Server`](sealkv_server::Server) as in native mode, joined to its host.
 //!
-//! [`run`] takes its settings, its memory and its quotes from the host, and believes none of them.
-//! It needs only a [`Machine`], so all of it also runs, and is tested, outside an enclave.
+//! [`run`] takes its settings, its memory, its files and its quotes from the host, and believes none
+//! of them. It needs only a [`Machine`], so all of it also runs, and is tested, outside an enclave.
+//! Native mode shares [`assemble`] and the [`Life`] that it returns.
 
 #![forbid(unsafe_code)]
 
 mod arena;
+mod assembly;
+mod failure;
+mod herald;
 mod host;
+mod life;
 mod platform;
 mod start;
+mod storage;
+mod witness;
 mod worker;
 
+pub use assembly::{Disk, Routes, assemble};
+pub use failure::Failure;
+pub use herald::Herald;
 pub use host::{Machine, Stream};
-pub use start::{Failure, assemble, run};
+pub use life::Life;
+pub use start::run;

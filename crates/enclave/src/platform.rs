@@ -1,12 +1,15 @@
-//! Randomness and evidence inside an enclave.
+//! Randomness, evidence and sealing keys inside an enclave.
 
 use std::sync::Arc;
 
 use sealkv_actors::control::{Call, TARGET_INFO_LEN};
 use sealkv_attest::{Mode, Native, Platform, PlatformError, Proof, simulation};
+use sealkv_journal::{Sealer, SealingKey};
+use sealkv_sealing::Versions;
+use sgx_isa::Report;
 
 use crate::Failure;
-use crate::host::Host;
+use crate::host::{Host, wrong_answer};
 
 /// A DCAP quote has a header of this length, and then the body of the report.
 const QUOTE_HEADER_LEN: usize = 48;
@@ -17,10 +20,17 @@ pub(crate) struct Enclave {
 }
 
 impl Enclave {
+    /// From the CPU, and asked anew each time, so the host has no say in them.
+    fn versions(&self) -> Result<Versions, String> {
+        let report = self.host.machine.report(&[0; TARGET_INFO_LEN], &[0; 64]);
+        let report = Report::try_copy_from(&report).ok_or("the CPU's report has another length")?;
+        Ok(Versions { isvsvn: report.isvsvn, cpusvn: report.cpusvn })
+    }
+
     fn quote(&self, data: &[u8; 64]) -> Result<Vec<u8>, Failure> {
         // It is asked for each time, since it changes when the quoting enclave is updated.
         let target = self.host.bytes(&Call::QuotingTarget)?;
-        let target = target.as_slice().try_into().map_err(|_| Failure::WRONG_ANSWER)?;
+        let target = target.as_slice().try_into().map_err(|_| wrong_answer())?;
         let report = self.host.machine.report(target, data);
         let quote = self.host.bytes(&Call::Quote(Box::new(report)))?;
         // Clients verify it. This only keeps a mix-up from reaching them.
@@ -54,5 +64,21 @@ impl Platform for Enclave {
 
     fn exits(&self) -> u64 {
         self.host.machine.exits()
+    }
+}
+
+impl Sealer for Enclave {
+    fn fill_random(&self, bytes: &mut [u8]) -> Result<(), String> {
+        Platform::fill_random(self, bytes).map_err(|error| error.0)
+    }
+
+    fn new_request(&self) -> Result<Vec<u8>, String> {
+        let mut key_id = [0; 32];
+        Sealer::fill_random(self, &mut key_id)?;
+        Ok(self.versions()?.request(&key_id))
+    }
+
+    fn key(&self, request: &[u8]) -> Result<SealingKey, String> {
+        self.versions()?.key(request, |request| self.host.machine.key(request))
     }
 }

@@ -10,8 +10,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use sealkv_actors::control::{REPORT_LEN, TARGET_INFO_LEN};
 use sealkv_enclave::{Machine, Stream};
+use sealkv_sealing::Key;
 use sealkv_store_core::arena::{ArenaOffset, HostRange, WORD, Word};
-use sgx_isa::{Report, Targetinfo};
+use sgx_isa::{ErrorCode, Keyrequest, Report, Targetinfo};
 
 static EXITS: AtomicU64 = AtomicU64::new(0);
 
@@ -59,6 +60,10 @@ impl Machine for Sgx {
         let target = Targetinfo::try_copy_from(target).expect("the length is that of TARGETINFO");
         let report = Report::for_target(&target, data);
         AsRef::<[u8]>::as_ref(&report).try_into().expect("the length is that of REPORT")
+    }
+
+    fn key(&self, request: &Keyrequest) -> Result<Key, ErrorCode> {
+        request.egetkey().map(Key::new)
     }
 
     fn exits(&self) -> u64 {

@@ -3,6 +3,7 @@
 //! An enclave has no clock, so polling is counted. Each request earns some polls and each wait
 //! spends them: steady load never runs out, and a lone request costs little.
 
+use std::sync::Arc;
 use std::{hint, thread};
 
 use sealkv_actors::control::Call;
@@ -10,6 +11,7 @@ use sealkv_actors::mailbox::{self, FromWorker};
 use sealkv_actors::ring::{self, Consumer, Producer};
 use sealkv_actors::{Actor, MAX_OPENINGS, MAX_PAYLOAD, Progress, ToHost, ToTrusted, Violation};
 
+use crate::herald::Attention;
 use crate::host::Host;
 use crate::{Failure, Stream};
 
@@ -25,13 +27,19 @@ pub(crate) struct Mailbox {
     input: Consumer,
     output: Producer,
     bell: Box<dyn Stream>,
+    attention: Arc<Attention>,
     taken: u64,
     polls: u32,
     most_polls: u32,
 }
 
 impl Mailbox {
-    pub fn open(host: &Host, worker: usize, poll: bool) -> Result<Self, Failure> {
+    pub fn open(
+        host: &Host,
+        worker: usize,
+        poll: bool,
+        attention: Arc<Attention>,
+    ) -> Result<Self, Failure> {
         let (address, len) = host.memory(&Call::Mailbox(worker as u64))?;
         let ring = |offset: usize| {
             let address = address.checked_add(offset as u64).filter(|_| len == mailbox::LEN);
@@ -42,6 +50,7 @@ impl Mailbox {
             input: Consumer::new(ring(0)?),
             output: Producer::new(ring(ring::LEN)?),
             bell: host.machine.connect(&mailbox::bell(worker))?,
+            attention,
             taken: 0,
             polls: 0,
             most_polls: if poll { MOST_POLLS } else { 0 },
@@ -54,6 +63,7 @@ impl Mailbox {
         loop {
             self.deliver(&mut actor)?;
             let (mut sent, mut stopped) = (Ok(()), false);
+            self.attention.begin_run();
             let progress = actor.run(&mut |message| {
                 stopped |= matches!(message, ToHost::Stopped);
                 sent = sent.and_then(|()| self.send(FromWorker::Message(message)));
@@ -62,7 +72,7 @@ impl Mailbox {
             if stopped {
                 return Ok(());
             }
-            if progress == Progress::Idle && self.input.is_empty()? {
+            if progress == Progress::Idle && self.input.is_empty()? && self.attention.may_rest() {
                 self.send(FromWorker::Idle { taken: self.taken })?;
                 self.wait()?;
             }

@@ -2,13 +2,15 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
 
 use clap::{Parser, ValueEnum};
+use sealkv_journal::Fsync;
 use sealkv_store_core::EvictionPolicy;
 
 use sealkv_server::size;
 
+const DURABILITY: &str = "Durability";
 const MIN_MEMORY: u64 = 1 << 20;
 const MAX_THREADS: usize = 256;
 const MAX_CLIENTS: usize = 1_000_000;
@@ -21,7 +23,7 @@ pub struct Flags {
     #[arg(long, short, value_parser = port)]
     pub port: Option<u16>,
 
-    /// The address to listen on; loopback only, without --await-init [default: 127.0.0.1]
+    /// The address to listen on; loopback only, without an owner or --await-init [default: 127.0.0.1]
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     pub bind: Option<IpAddr>,
 
@@ -63,7 +65,7 @@ pub struct Flags {
     #[arg(long, value_name = "N", value_parser = |text: &str| count(text, 1..=MAX_CLIENTS))]
     pub maxclients: Option<usize>,
 
-    /// Map the arena, shared, from this file. It is not storage: every start empties it
+    /// Map the arena, shared, from this file. With --dir, a start after a clean stop needs no load
     #[arg(long, value_name = "FILE")]
     pub arena_file: Option<PathBuf>,
 
@@ -71,15 +73,51 @@ pub struct Flags {
     #[arg(long, ignore_case = true, hide_possible_values = true)]
     pub index: Option<Index>,
 
-    // These are known only so that they can be refused by name.
-    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
-    pub dir: Option<String>,
-    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
-    pub fsync: Option<String>,
-    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
-    pub witness: Option<String>,
-    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
-    pub key_file: Option<String>,
+    /// Keep the store in this folder, as a sealed log and snapshots [default: memory only]
+    #[arg(long, value_name = "DIR", help_heading = DURABILITY)]
+    pub dir: Option<PathBuf>,
+
+    /// What a reply waits for: always, everysec or no [default: everysec]
+    #[arg(long, value_name = "LEVEL", value_parser = fsync, help_heading = DURABILITY)]
+    pub fsync: Option<Fsync>,
+
+    /// What guards the folder against rollback: file:PATH, or
+    /// etcd:https://HOST:PORT[,HOST:PORT]...[/KEY] [default: file:DIR.witness]
+    #[arg(long, value_name = "WITNESS", value_parser = witness, help_heading = DURABILITY)]
+    #[allow(rustdoc::bare_urls, rustdoc::broken_intra_doc_links)]
+    pub witness: Option<Witness>,
+
+    /// The CA of etcd's certificate, in PEM
+    #[arg(long, value_name = "FILE", help_heading = DURABILITY)]
+    pub witness_ca: Option<PathBuf>,
+
+    /// The client certificate to show to etcd, in PEM
+    #[arg(long, value_name = "FILE", help_heading = DURABILITY)]
+    pub witness_cert: Option<PathBuf>,
+
+    /// That certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", help_heading = DURABILITY)]
+    pub witness_key: Option<PathBuf>,
+
+    /// Stands in for the CPU's sealing key outside sgx mode [default: DIR.key]
+    #[arg(long, value_name = "FILE", help_heading = DURABILITY)]
+    pub key_file: Option<PathBuf>,
+
+    /// Wait for `sealkv restore` to order this backup or folder restored into an empty --dir
+    #[arg(long, value_name = "PATH", help_heading = DURABILITY)]
+    pub restore_from: Option<PathBuf>,
+
+    /// Check every byte of --dir, which may be a backup, and exit; it writes nothing
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(ignore_case = true, hide_possible_values = true, help_heading = DURABILITY)]
+    pub verify_only: Option<bool>,
+}
+
+#[derive(Clone)]
+pub enum Witness {
+    /// Its absolute path.
+    File(String),
+    Etcd(String),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -113,6 +151,11 @@ impl Flags {
             dir: self.dir.or(fallback.dir),
             fsync: self.fsync.or(fallback.fsync),
             witness: self.witness.or(fallback.witness),
+            witness_ca: self.witness_ca.or(fallback.witness_ca),
+            witness_cert: self.witness_cert.or(fallback.witness_cert),
+            witness_key: self.witness_key.or(fallback.witness_key),
+            restore_from: self.restore_from.or(fallback.restore_from),
+            verify_only: self.verify_only.or(fallback.verify_only),
             key_file: self.key_file.or(fallback.key_file),
             enclave: self.enclave.or(fallback.enclave),
             await_init: self.await_init.or(fallback.await_init),
@@ -144,6 +187,22 @@ fn policy(text: &str) -> Result<EvictionPolicy, String> {
         let names: Vec<_> = EvictionPolicy::ALL.iter().map(|policy| policy.name()).collect();
         format!("expected one of {}", names.join(", "))
     })
+}
+
+fn fsync(text: &str) -> Result<Fsync, &'static str> {
+    text.parse().map_err(|_| "expected always, everysec or no")
+}
+
+fn witness(text: &str) -> Result<Witness, String> {
+    match text.trim().split_once(':').map(|(kind, rest)| (kind.to_ascii_lowercase(), rest.trim())) {
+        Some((kind, url)) if kind == "etcd" && !url.is_empty() => Ok(Witness::Etcd(url.into())),
+        Some((kind, file)) if kind == "file" && !file.is_empty() => {
+            let file = file.strip_prefix("//").filter(|rest| rest.starts_with('/')).unwrap_or(file);
+            let file = path::absolute(file).map_err(|error| error.to_string())?.into_os_string();
+            file.into_string().map(Witness::File).map_err(|_| "its path is not UTF-8".into())
+        }
+        _ => Err("expected file:PATH or etcd:https://HOST:PORT".into()),
+    }
 }
 
 fn memory_limit(text: &str) -> Result<u64, String> {

@@ -18,6 +18,7 @@ A SIZE is in bytes, or has one of Redis's units: 1k = 1000, 1kb = 1024, and so o
 Examples:
   sealkv serve --port 7000
   sealkv serve --maxmemory 2gb --maxmemory-policy allkeys-lru
+  sealkv serve --dir data --fsync always        Lose no acknowledged write
   sealkv serve --arena-file /dev/shm/arena      See what a hostile host would see
   sealkv serve --mode emulated                  Run the enclave's image without SGX
   sealkv serve --await-init --bind 0.0.0.0      Wait for an owner's `sealkv init`

@@ -4,22 +4,29 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::thread;
 
 use anyhow::{Result, bail, ensure};
-use sealkv_actors::control::Start;
+use sealkv_actors::control::{Start, Task};
 use sealkv_enclave_runner::service::Plan;
 use sealkv_server::Settings;
 use sealkv_store_core::{Config, MemoryLimit};
 
-use super::flags::{Flags, Index};
+use super::flags::{Flags, Index, Witness};
 use crate::cli::DEFAULT_PORT;
 
 const MAX_DEFAULT_THREADS: usize = 8;
 
 pub fn from_flags(flags: &Flags) -> Result<Plan> {
-    refuse_missing_features(flags)?;
+    ensure!(
+        flags.index != Some(Index::Ordered),
+        "this version does not have --index ordered: it has only the hash index; remove the \
+         setting to start without it"
+    );
+    let task = task(flags)?;
     let await_init = flags.await_init.unwrap_or(false);
     let bind = flags.bind.unwrap_or(Ipv4Addr::LOCALHOST.into()).to_canonical();
+    // Whether a folder's store has an owner shows only once it is opened.
+    let may_be_owned = task == Task::Restore || flags.dir.as_ref().is_some_and(|dir| dir.exists());
     ensure!(
-        bind.is_loopback() || await_init,
+        bind.is_loopback() || await_init || may_be_owned,
         "cannot bind {bind}: a development store has no passwords, so it listens on loopback \
          only; use 127.0.0.1 or ::1, or add --await-init and give it a policy"
     );
@@ -34,6 +41,7 @@ pub fn from_flags(flags: &Flags) -> Result<Plan> {
         await_init,
         // Without a core of its own, a worker that polls holds up the thread that it waits for.
         poll: threads <= pairs,
+        task,
         threads,
         trusted_memory: flags.trusted_memory.unwrap_or(engine.trusted_memory),
         buffer_memory: flags.buffer_memory.unwrap_or(server.buffer_budget),
@@ -45,22 +53,56 @@ pub fn from_flags(flags: &Flags) -> Result<Plan> {
             policy: flags.maxmemory_policy.unwrap_or(engine.limit.policy),
         },
     };
-    Ok(Plan { start, arena_file: flags.arena_file.clone() })
+    let (witness_file, etcd_url) = match flags.witness.clone() {
+        Some(Witness::File(path)) => (Some(path), None),
+        Some(Witness::Etcd(url)) => (None, Some(url)),
+        None => (None, None),
+    };
+    let etcd_tls = [&flags.witness_ca, &flags.witness_cert, &flags.witness_key].map(Clone::clone);
+    ensure!(
+        etcd_tls.iter().all(|file| file.is_some() == etcd_url.is_some()),
+        "--witness etcd:URL, --witness-ca, --witness-cert and --witness-key go together, as etcd \
+         is reached over mutual TLS; an owned store needs none of them, and has its policy's"
+    );
+    Ok(Plan {
+        start,
+        arena_file: flags.arena_file.clone(),
+        dir: flags.dir.clone(),
+        key_file: flags.key_file.clone(),
+        restore_from: flags.restore_from.clone(),
+        fsync: flags.fsync.map(|level| level.name().into()),
+        witness_file,
+        etcd_url,
+        etcd_tls,
+    })
 }
 
-fn refuse_missing_features(flags: &Flags) -> Result<()> {
-    const MEMORY_ONLY: &str = "it keeps data in memory only";
-    let missing = [
-        ("--dir", flags.dir.is_some(), MEMORY_ONLY),
-        ("--fsync", flags.fsync.is_some(), MEMORY_ONLY),
-        ("--witness", flags.witness.is_some(), MEMORY_ONLY),
-        ("--key-file", flags.key_file.is_some(), MEMORY_ONLY),
-        ("--index ordered", flags.index == Some(Index::Ordered), "it has only the hash index"),
-    ];
-    if let Some((flag, _, reason)) = missing.into_iter().find(|(_, given, _)| *given) {
-        bail!(
-            "this version does not have {flag}: {reason}; remove the setting to start without it"
-        );
-    }
-    Ok(())
+fn task(flags: &Flags) -> Result<Task> {
+    let verify_only = flags.verify_only.unwrap_or(false);
+    let Some(dir) = &flags.dir else {
+        let about_a_folder = [
+            ("--fsync", flags.fsync.is_some()),
+            ("--witness", flags.witness.is_some()),
+            ("--key-file", flags.key_file.is_some()),
+            ("--restore-from", flags.restore_from.is_some()),
+            ("--verify-only", verify_only),
+        ];
+        return match about_a_folder.into_iter().find(|(_, given)| *given) {
+            Some((flag, _)) => bail!("{flag} needs --dir, without which data is in memory only"),
+            None => Ok(Task::Memory),
+        };
+    };
+    Ok(match (verify_only, &flags.restore_from) {
+        (true, Some(_)) => {
+            bail!("--verify-only writes nothing, so it cannot go with --restore-from")
+        }
+        (true, None) if dir.is_file() => Task::VerifyBackup,
+        (true, None) => Task::VerifyFolder,
+        (false, Some(_)) => Task::Restore,
+        (false, None) if dir.is_file() => bail!(
+            "--dir {} is a file, not a folder; `sealkv restore` makes a folder from a backup",
+            dir.display()
+        ),
+        (false, None) => Task::Serve,
+    })
 }

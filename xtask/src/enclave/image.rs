@@ -13,6 +13,8 @@ use crate::process::{Run, cargo, command};
 /// CPUID faults in an enclave, so crates use only what the build promises. `serve` checks for these.
 const FEATURES: &str = "+aes,+pclmulqdq,+ssse3,+sse4.1,+avx,+avx2,+bmi1,+bmi2,+adx";
 const STACK_SIZE: u64 = 1 << 20;
+/// The main thread, and the journal's writer and keeper.
+const OTHER_THREADS: u16 = 3;
 
 /// Where the SIGSTRUCT of Intel's manual has the signer's modulus and the measurement.
 const MODULUS: std::ops::Range<usize> = 128..512;
@@ -101,7 +103,10 @@ pub fn convert_and_sign(
 ) -> Result<Identity> {
     let [new_image, new_signature] = ["sgxs.new", "sig.new"].map(|end| image.with_extension(end));
     let Options { heap, threads, svn, product, debug, .. } = *options;
-    let layout = format!("--heap-size {heap} --stack-size {STACK_SIZE} --threads {}", threads + 1);
+    let layout = format!(
+        "--heap-size {heap} --stack-size {STACK_SIZE} --threads {}",
+        threads + OTHER_THREADS
+    );
     let mut convert = command(tools::converter()?, &layout);
     convert.args(debug.then_some("--debug")).arg("--output").arg(&new_image).arg(elf).read()?;
 

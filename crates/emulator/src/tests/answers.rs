@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use sealkv_actors::control::{Answer, Call, Start, TARGET_INFO_LEN};
 
-use super::rig::{NOW, Rig, settings};
+use super::rig::{Lie, NOW, Rig, settings};
 
 /// Makes a false address from the honest one and the enclave's addresses.
 type Pointer = fn(u64, &Range<u64>) -> u64;
@@ -20,7 +20,7 @@ const POINTERS: [Pointer; 7] = [
     |honest, _| honest + 4,
 ];
 
-fn refusal(lie: impl FnMut(&Call, Answer, &Range<u64>) -> Answer + Send + 'static) -> String {
+fn refusal(lie: impl Lie) -> String {
     Rig::start(lie).err().expect("it started")
 }
 

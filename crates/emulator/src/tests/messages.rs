@@ -10,7 +10,7 @@ use sealkv_actors::ring::{self, CAPACITY, MAX_RECORD};
 use sealkv_actors::{Actor, ConnectionId, Progress, ToHost, ToTrusted, mailbox};
 use sealkv_client::{Client, Expectations};
 use sealkv_enclave_runner::enclave::Proxy;
-use sealkv_enclave_runner::net::{Listener, Workers};
+use sealkv_enclave_runner::net::{Alarm, Listener, Workers};
 use sealkv_resp::Reply;
 use sealkv_store_core::arena::{ArenaOffset, HostRange};
 
@@ -157,7 +157,8 @@ fn under_tls_a_dropped_repeated_or_reordered_message_gives_no_wrong_reply_and_no
     let (planned, listener) =
         (Planned::default(), Listener::bind(([127, 0, 0, 1], 0).into()).unwrap());
     let port = listener.address().port();
-    let workers = Workers::start([Meddler(worker, Arc::clone(&planned))]).unwrap();
+    let workers =
+        Workers::start([(Meddler(worker, Arc::clone(&planned)), Alarm::default())]).unwrap();
     thread::spawn(move || {
         runtime.block_on(workers.serve(listener, std::future::pending(), |_| {}))
     });

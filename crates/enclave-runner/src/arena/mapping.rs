@@ -32,16 +32,16 @@ pub(super) fn round_up(len: u64, unit: usize) -> io::Result<usize> {
     rounded.ok_or_else(|| io::ErrorKind::OutOfMemory.into())
 }
 
-/// The address of new zeroed memory that is never freed, and its two halves of `half` bytes.
+/// The address of new zeroed memory that is never freed, and its `N` parts of `part` bytes.
 #[cfg(feature = "service")]
-pub(crate) fn permanent_pair(half: usize) -> (u64, [HostRange; 2]) {
-    let words = half / size_of::<u64>();
-    let base = NonNull::from(vec![0_u64; 2 * words + 16].leak()).cast::<u64>();
-    // Each half starts on a pair of cache lines, if `half` is a multiple of that.
+pub(crate) fn permanent<const N: usize>(part: usize) -> (u64, [HostRange; N]) {
+    let words = part / size_of::<u64>();
+    let base = NonNull::from(vec![0_u64; N * words + 16].leak()).cast::<u64>();
+    // Each part starts on a pair of cache lines, if `part` is a multiple of that.
     let skipped = base.as_ptr().addr().wrapping_neg() % 128 / size_of::<u64>();
-    // SAFETY: both halves are aligned, lie inside the leaked block, and no reference to it is left.
-    let halves = [0, words].map(|start| unsafe { HostRange::new(base.add(skipped + start), half) });
-    (base.as_ptr().wrapping_add(skipped) as u64, halves)
+    // SAFETY: each part is aligned, lies inside the leaked block, and no reference to it is left.
+    let range = |index| unsafe { HostRange::new(base.add(skipped + index * words), part) };
+    (base.as_ptr().wrapping_add(skipped) as u64, std::array::from_fn(range))
 }
 
 pub(super) struct Mapping {

@@ -8,7 +8,7 @@ mod mapping;
 pub use anonymous::MappedSource;
 pub use file::FileSource;
 #[cfg(feature = "service")]
-pub(crate) use mapping::permanent_pair;
+pub(crate) use mapping::permanent;
 
 use std::io;
 

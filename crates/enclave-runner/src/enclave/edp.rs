@@ -10,6 +10,7 @@ use std::{env, fs, future, io};
 use anyhow::{Context, Result, anyhow, bail};
 use enclave_runner::stream_router::{AsyncListener, AsyncStream, OsStreamRouter, StreamRouter};
 use enclave_runner::{Command, EnclaveBuilder};
+use sealkv_sealing::software::Fuses;
 use sgxs::loader::Load;
 use sgxs::sigstruct::Sigstruct;
 
@@ -19,10 +20,14 @@ use crate::service::{self, Plan, complain};
 /// The runner's threads that may be inside an image other than sealkv's at once.
 const GUEST_THREADS: usize = 32;
 
+/// The threads of sealkv's image that are not workers: the main one, the writer and the keeper.
+const OTHER_THREADS: usize = 3;
+
 /// A runner program. `IMAGE [ARGUMENT]...` runs any EDP image, and `IMAGE` with
-/// [`Plan::to_arguments`] serves sealkv's. `open` makes the loader.
+/// [`Plan::to_arguments`] serves sealkv's. `open` makes the loader, and gets the secret of
+/// the key file if there is one.
 pub fn main<L: Load + 'static>(
-    open: fn() -> Result<L>,
+    open: fn(Option<Fuses>) -> Result<L>,
     quoter: Option<Box<dyn Quoter>>,
 ) -> ExitCode {
     match run(open, quoter) {
@@ -34,7 +39,10 @@ pub fn main<L: Load + 'static>(
     }
 }
 
-fn run<L: Load + 'static>(open: fn() -> Result<L>, quoter: Option<Box<dyn Quoter>>) -> Result<()> {
+fn run<L: Load + 'static>(
+    open: fn(Option<Fuses>) -> Result<L>,
+    quoter: Option<Box<dyn Quoter>>,
+) -> Result<()> {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let is_flag = |word: &std::ffi::OsString| word.as_encoded_bytes().starts_with(b"-");
     let Some((path, arguments)) = arguments.split_first().filter(|(path, _)| !is_flag(path)) else {
@@ -43,7 +51,7 @@ fn run<L: Load + 'static>(open: fn() -> Result<L>, quoter: Option<Box<dyn Quoter
     let image = Image::read(Path::new(path))?;
     let Some(plan) = Plan::from_arguments(arguments)? else {
         let arguments = arguments.iter().map(|argument| argument.as_encoded_bytes());
-        let guest = image.load(open()?, |builder| {
+        let guest = image.load(open(None)?, |builder| {
             builder.args(arguments).num_worker_threads(GUEST_THREADS);
         });
         return guest?.run();
@@ -81,16 +89,16 @@ impl Image {
     /// What runs it as sealkv's enclave with this many workers. `open` makes the loader.
     pub fn launch<L: Load>(
         self,
-        open: impl FnOnce() -> Result<L> + Send + 'static,
+        open: impl FnOnce(Option<Fuses>) -> Result<L> + Send + 'static,
         workers: usize,
         quoter: Option<Box<dyn Quoter>>,
     ) -> Launch {
-        let run = Box::new(move |streams| {
+        let run = Box::new(move |streams, fuses| {
             let router: Box<dyn StreamRouter + Send + Sync> = Box::new(Router(Mutex::new(streams)));
-            let enclave = self.load(open()?, |builder| {
-                builder.stream_router(router).num_worker_threads(workers + 1);
+            let enclave = self.load(open(fuses)?, |builder| {
+                builder.stream_router(router).num_worker_threads(workers + OTHER_THREADS);
             });
-            enclave?.run().context("the enclave aborted, and its data is gone")
+            enclave?.run().context("the enclave aborted")
         });
         Launch { run, quoter }
     }
@@ -110,7 +118,7 @@ impl Image {
     }
 }
 
-/// Gives the enclave its named streams, and no way to the network.
+/// Gives the enclave its named streams, and no other way to the network.
 struct Router(Mutex<Streams>);
 
 type Answer<'a, T> = Pin<Box<dyn Future<Output = io::Result<T>> + Send + 'a>>;
@@ -127,8 +135,7 @@ impl StreamRouter for Router {
         _peer: Option<&'a mut String>,
     ) -> Answer<'a, Box<dyn AsyncStream>> {
         Box::pin(async move {
-            let stream = self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
-            let stream = stream.ok_or(io::ErrorKind::NotFound)?;
+            let stream = self.0.lock().unwrap_or_else(PoisonError::into_inner)(name)?;
             stream.set_nonblocking(true)?;
             Ok(Box::new(tokio::net::UnixStream::from_std(stream)?) as _)
         })

@@ -4,24 +4,28 @@
 pub mod aesm;
 #[cfg(all(feature = "edp", target_os = "linux", target_arch = "x86_64"))]
 pub mod edp;
+mod keeping;
 mod proxy;
 mod steward;
 
 use std::collections::HashMap;
+use std::io::{self, BufReader, ErrorKind, Read};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::thread;
 
-use anyhow::{Context, Result, anyhow};
-use sealkv_actors::control::{self, REPORT_LEN, Start};
+use anyhow::{Context, Result};
+use sealkv_actors::control::{self, News, REPORT_LEN};
 use sealkv_actors::mailbox;
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use sealkv_sealing::software::Fuses;
 
-use crate::arena::MappedArenas;
+use crate::net::Alarm;
+use crate::service::Provisions;
 pub use proxy::Proxy;
 use steward::Steward;
 
-/// The enclave's ends of its streams, by name.
-pub type Streams = HashMap<String, UnixStream>;
+/// Opens the enclave's end of the stream with a given name.
+pub type Streams = Box<dyn FnMut(&str) -> io::Result<UnixStream> + Send>;
 
 /// What turns an enclave's report into a quote.
 pub trait Quoter: Send {
@@ -40,74 +44,57 @@ pub trait Quoter: Send {
 
 /// An enclave that is yet to be loaded.
 pub struct Launch {
-    /// Loads it, and runs it to its end.
-    pub run: Box<dyn FnOnce(Streams) -> Result<()> + Send>,
+    /// Loads it, and runs it to its end. An emulator roots its keys in the fuses.
+    pub run: Box<dyn FnOnce(Streams, Option<Fuses>) -> Result<()> + Send>,
     /// The source of its quotes, if it is on hardware.
     pub quoter: Option<Box<dyn Quoter>>,
 }
 
-enum Event {
-    Ready,
-    Failed(anyhow::Error),
-    Ended,
-}
-
-/// A running enclave. It lasts as long as the process.
-pub struct Enclave(UnboundedReceiver<Event>);
-
-impl Enclave {
-    /// Starts an enclave, and returns once it serves, with a stand-in for each of its workers.
+impl Launch {
+    /// Starts the enclave, which lasts as long as the process. Returns a stand-in for each of its
+    /// workers, to be driven after [`News::Ready`].
     ///
     /// # Errors
-    /// It could not be loaded, or refused to start.
-    pub async fn start(
-        launch: Launch,
-        start: Start,
-        source: Box<dyn MappedArenas>,
-    ) -> Result<(Self, Vec<Proxy>)> {
-        let mut streams = Streams::new();
+    /// The system has no more threads or file descriptors. Any other failure comes as news.
+    pub fn start(self, provisions: Provisions) -> Result<Vec<Proxy>> {
+        let mut single = HashMap::new();
         let mut open = |name| {
             let (ours, theirs) = UnixStream::pair().context("cannot make the enclave's streams")?;
-            streams.insert(name, theirs);
+            single.insert(name, theirs);
             anyhow::Ok(ours)
         };
-        let control = open(control::STREAM.into())?;
-        let proxies =
-            (0..start.threads).map(|worker| Ok(Proxy::new(open(mailbox::bell(worker))?)?));
-        let proxies = proxies.collect::<Result<Vec<_>>>()?;
+        let alarms = provisions.alarms.clone();
+        let proxy = |(worker, alarm)| Ok(Proxy::new(open(mailbox::bell(worker))?, alarm)?);
+        let proxies = alarms.iter().cloned().enumerate().map(proxy).collect::<Result<Vec<_>>>()?;
+        let stream = open(mailbox::ALARM.into())?;
+        thread::Builder::new().name("alarm".into()).spawn(move || relay(stream, &alarms))?;
 
-        let (events, mut heard) = unbounded_channel();
-        let steward = Steward {
-            start,
-            mailboxes: proxies.iter().map(Proxy::address).collect(),
-            source,
-            arenas: HashMap::new(),
-            quoter: launch.quoter,
-            events: events.clone(),
-        };
-        thread::Builder::new().name("steward".into()).spawn(move || steward.serve(control))?;
+        let news = provisions.news.clone();
+        let key = provisions.files.as_ref().and_then(|files| files.key.as_ref());
+        let fuses = key.map(|key| key.fuses().clone());
+        let mailboxes = proxies.iter().map(Proxy::address).collect();
+        let steward = Arc::new(Steward::new(provisions, mailboxes, self.quoter));
+        let streams = Box::new(move |name: &str| {
+            if name != control::STREAM {
+                return single.remove(name).ok_or(ErrorKind::NotFound.into());
+            }
+            let ((ours, theirs), steward) = (UnixStream::pair()?, Arc::clone(&steward));
+            thread::Builder::new().name("steward".into()).spawn(move || steward.serve(&ours))?;
+            Ok(theirs)
+        });
         thread::Builder::new().name("enclave".into()).spawn(move || {
-            let _ =
-                events.send((launch.run)(streams).map_or_else(Event::Failed, |()| Event::Ended));
+            // After the last news of an orderly end, nobody is listening.
+            let _ = news.send(News::Failed(match (self.run)(streams, fuses) {
+                Ok(()) => "the image ended without a word; is it sealkv's?".into(),
+                Err(error) => format!("{error:#}"),
+            }));
         })?;
-        match heard.recv().await {
-            Some(Event::Ready) => Ok((Self(heard), proxies)),
-            Some(Event::Failed(error)) => Err(error),
-            Some(Event::Ended) | None => {
-                Err(anyhow!("the image ended without serving; is it sealkv's?"))
-            }
-        }
+        Ok(proxies)
     }
+}
 
-    /// Completes if the enclave fails.
-    pub async fn failure(&mut self) -> anyhow::Error {
-        loop {
-            match self.0.recv().await {
-                Some(Event::Failed(error)) => return error,
-                Some(Event::Ready) => {}
-                Some(Event::Ended) => std::future::pending().await,
-                None => return anyhow!("the enclave's runner failed"),
-            }
-        }
+fn relay(stream: UnixStream, alarms: &[Alarm]) {
+    for worker in BufReader::new(stream).bytes().map_while(Result::ok) {
+        alarms.get(usize::from(worker)).inspect(|alarm| alarm.sound());
     }
 }

@@ -14,7 +14,8 @@ use sealkv_actors::ring::{self, Consumer, Producer};
 use sealkv_actors::{Actor, Progress, ToHost, ToTrusted, Violation};
 use sealkv_store_core::arena::Word;
 
-use crate::arena::permanent_pair;
+use crate::arena::permanent;
+use crate::net::Alarm;
 
 /// Every round of the event loop has a tick. One that precedes no input is passed on only this
 /// often, or the worker would never be idle.
@@ -33,6 +34,9 @@ pub struct Proxy {
     input: Producer,
     output: Consumer,
     bell: UnixStream,
+    alarm: Alarm,
+    /// The alarm's count when a tick was last sent for it.
+    answered: u64,
     /// What did not fit into the ring. A run does not end before it has, so this is one round at most.
     backlog: VecDeque<(Word, Vec<u8>)>,
     /// The Unix and elapsed time of the tick that is held back.
@@ -48,14 +52,16 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub(super) fn new(bell: UnixStream) -> io::Result<Self> {
+    pub(super) fn new(bell: UnixStream, alarm: Alarm) -> io::Result<Self> {
         bell.set_nonblocking(true)?;
-        let (address, [input, output]) = permanent_pair(ring::LEN);
+        let (address, [input, output]) = permanent(ring::LEN);
         Ok(Self {
             address,
             input: Producer::new(input),
             output: Consumer::new(output),
             bell,
+            alarm,
+            answered: 0,
             backlog: VecDeque::new(),
             tick: None,
             next_lone_tick: 0,
@@ -131,7 +137,11 @@ impl Actor for Proxy {
     }
 
     fn run(&mut self, send: &mut dyn FnMut(ToHost<'_>)) -> Progress {
-        if self.tick.is_some_and(|(_, elapsed)| elapsed >= self.next_lone_tick) {
+        // An alarm that finds no tick here has started another round, which brings one.
+        let sounded = self.alarm.count();
+        let is_due = |(_, elapsed)| elapsed >= self.next_lone_tick || sounded != self.answered;
+        if self.tick.is_some_and(is_due) {
+            self.answered = sounded;
             self.push_tick();
         }
         loop {

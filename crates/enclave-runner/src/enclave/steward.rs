@@ -1,81 +1,165 @@
-//! Answers an enclave's [`control`](sealkv_actors::control) calls, and owns its arenas.
+//! Answers an enclave's [`control`](sealkv_actors::control) calls, with a thread for each stream,
+//! and holds what the enclave has handles for.
 
 use std::collections::HashMap;
+use std::io::{self, BufReader};
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use sealkv_actors::control::{Answer, Call, Start, VERSION};
+use sealkv_actors::control::{Answer, Call, News, Start, VERSION};
 use sealkv_actors::mailbox;
+use sealkv_journal::File;
+use sealkv_journal::etcd::Stream;
 use sealkv_store_core::arena::ArenaOffset;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Event, Quoter};
+use super::Quoter;
+use super::keeping::Desk;
 use crate::arena::{MappedArena, MappedArenas};
+use crate::service::{Files, Provisions};
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Each has a lock of its own, or needs none, so no call waits for one about something else.
+pub(super) enum Held {
+    Arena(Mutex<Box<dyn MappedArena>>),
+    File(Box<dyn File>),
+    Connection(Mutex<Box<dyn Stream>>),
+}
 
 pub(super) struct Steward {
-    pub start: Start,
-    pub mailboxes: Vec<u64>,
-    pub source: Box<dyn MappedArenas>,
-    pub arenas: HashMap<u64, Box<dyn MappedArena>>,
-    pub quoter: Option<Box<dyn Quoter>>,
-    pub events: UnboundedSender<Event>,
+    start: Start,
+    mailboxes: Vec<u64>,
+    source: Mutex<Box<dyn MappedArenas>>,
+    files: Option<Files>,
+    quoter: Option<Mutex<Box<dyn Quoter>>>,
+    news: UnboundedSender<News>,
+    held: Mutex<HashMap<u64, Arc<Held>>>,
+    next_handle: AtomicU64,
 }
 
 impl Steward {
-    /// Answers until the enclave has gone.
-    pub fn serve(mut self, mut control: UnixStream) {
-        while let Ok(call) = Call::read(&mut control) {
+    pub fn new(
+        provisions: Provisions,
+        mailboxes: Vec<u64>,
+        quoter: Option<Box<dyn Quoter>>,
+    ) -> Self {
+        let Provisions { start, arenas, files, news, .. } = provisions;
+        let (source, quoter) = (Mutex::new(arenas), quoter.map(Mutex::new));
+        let (held, next_handle) = Default::default();
+        Self { start, mailboxes, source, files, quoter, news, held, next_handle }
+    }
+
+    /// Answers until the stream ends.
+    pub fn serve(&self, mut stream: &UnixStream) {
+        let (mut calls, mut desk) = (BufReader::new(stream), Desk::default());
+        while let Ok(call) = Call::read(&mut calls) {
+            let answer = self.answer(call, &mut desk);
             let answer =
-                self.answer(call).unwrap_or_else(|error| Answer::Refused(format!("{error:#}")));
-            if answer.write(&mut control).is_err() {
+                answer.unwrap_or_else(|error| Answer::Refused(error.kind(), error.to_string()));
+            if answer.write(&mut stream).is_err() {
                 break;
             }
         }
     }
 
-    fn answer(&mut self, call: Call) -> Result<Answer> {
+    fn answer(&self, call: Call, desk: &mut Desk) -> io::Result<Answer> {
         Ok(match call {
-            Call::Hello(version) => {
-                ensure!(
-                    version == VERSION,
-                    "the image is from another version of sealkv; `cargo xtask enclave` builds it anew"
-                );
-                Answer::Start(self.start)
+            Call::Hello(VERSION) => Answer::Start(self.start),
+            Call::Hello(_) => {
+                return Err(io::Error::other(
+                    "the image is from another version of sealkv; `cargo xtask enclave` builds it anew",
+                ));
             }
             Call::Mailbox(worker) => {
-                let address = *self.mailboxes.get(worker as usize).context("no such worker")?;
+                let address = *self.mailboxes.get(worker as usize).ok_or_else(no_such_handle)?;
                 Answer::Memory { address, len: mailbox::LEN as u64 }
             }
-            Call::Grow { arena, len } => {
-                let arena = match self.arenas.entry(arena) {
-                    std::collections::hash_map::Entry::Occupied(arena) => arena.into_mut(),
-                    std::collections::hash_map::Entry::Vacant(place) => {
-                        place.insert(self.source.map()?)
-                    }
-                };
+            Call::CreateArena => {
+                let arena = lock(&self.source).map().map_err(io::Error::other)?;
+                self.hold([Held::Arena(arena.into())])
+            }
+            Call::ReopenArenas(count) => {
+                let arenas = lock(&self.source).remap(count as usize).map_err(io::Error::other)?;
+                self.hold(arenas.into_iter().map(|arena| Held::Arena(arena.into())))
+            }
+            Call::Grow { arena, len } => self.with_arena(arena, |arena| {
                 // The length in the answer says whether it grew.
                 let _ = arena.grow(len);
                 let (address, len) = arena.place();
                 Answer::Memory { address, len }
-            }
+            })?,
             Call::Discard { arena, offset, len } => {
-                let arena = self.arenas.get_mut(&arena).context("no such arena")?;
-                arena.discard(ArenaOffset::from_words(offset), len);
+                self.with_arena(arena, |arena| {
+                    arena.discard(ArenaOffset::from_words(offset), len)
+                })?;
                 Answer::Done
             }
-            Call::QuotingTarget => Answer::Bytes(self.quoter()?.target()?),
-            Call::Quote(report) => Answer::Bytes(self.quoter()?.quote(&report)?),
-            Call::Ready => self.announce(Event::Ready),
-            Call::Fail(reason) => self.announce(Event::Failed(anyhow!(reason))),
+            Call::KeepArena(arena) => {
+                self.with_arena(arena, |arena| arena.keep())?.map_err(io::Error::other)?;
+                Answer::Done
+            }
+            Call::Release(handle) => {
+                // Closing a removed file frees its blocks, which is too slow to hold the lock for.
+                let _released = lock(&self.held).remove(&handle);
+                Answer::Done
+            }
+            Call::QuotingTarget => self.with_quoter(|quoter| quoter.target())?,
+            Call::Quote(report) => self.with_quoter(|quoter| quoter.quote(&report))?,
+            Call::Tell(news) => {
+                let _ = self.news.send(news);
+                Answer::Done
+            }
+            Call::FolderFlags => Answer::Bytes(self.files()?.flags.encode()),
+            Call::Buffer => desk.offer_buffer(),
+            Call::Folder(place, call) => self.answer_folder(place, call)?,
+            Call::File(file, call) => self.answer_file(file, call, desk)?,
+            Call::Witness(call) => self.answer_witness(call, desk)?,
         })
     }
 
-    fn quoter(&mut self) -> Result<&mut Box<dyn Quoter>> {
-        self.quoter.as_mut().context("only SGX hardware makes quotes")
+    /// Gives them handles in a row, and answers with the first.
+    pub fn hold(&self, things: impl IntoIterator<Item = Held>) -> Answer {
+        let things: Vec<_> = things.into_iter().map(Arc::new).collect();
+        let first = self.next_handle.fetch_add(things.len() as u64, Relaxed);
+        lock(&self.held).extend((first..).zip(things));
+        Answer::Number(first)
     }
 
-    fn announce(&self, event: Event) -> Answer {
-        let _ = self.events.send(event);
-        Answer::Done
+    pub fn find(&self, handle: u64) -> io::Result<Arc<Held>> {
+        lock(&self.held).get(&handle).cloned().ok_or_else(no_such_handle)
     }
+
+    pub fn files(&self) -> io::Result<&Files> {
+        self.files.as_ref().ok_or_else(|| io::Error::other("there is no folder"))
+    }
+
+    fn with_arena<T>(
+        &self,
+        handle: u64,
+        work: impl FnOnce(&mut dyn MappedArena) -> T,
+    ) -> io::Result<T> {
+        let Held::Arena(arena) = &*self.find(handle)? else { return Err(no_such_handle()) };
+        Ok(work(&mut **lock(arena)))
+    }
+
+    fn with_quoter(
+        &self,
+        work: impl FnOnce(&mut dyn Quoter) -> anyhow::Result<Vec<u8>>,
+    ) -> io::Result<Answer> {
+        let quoter = self
+            .quoter
+            .as_ref()
+            .ok_or_else(|| io::Error::other("only SGX hardware makes quotes"))?;
+        work(&mut **lock(quoter))
+            .map(Answer::Bytes)
+            .map_err(|error| io::Error::other(format!("{error:#}")))
+    }
+}
+
+pub(super) fn no_such_handle() -> io::Error {
+    io::Error::other("the host has nothing of that kind by that number")
 }

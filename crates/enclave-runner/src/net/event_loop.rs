@@ -12,6 +12,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::{coop, yield_now};
 use tokio::time::{Interval, MissedTickBehavior, interval};
 
+use super::Alarm;
 use super::connection::Seat;
 use super::listener::Accepted;
 use super::sockets::Sockets;
@@ -33,6 +34,7 @@ enum Phase {
 
 pub(super) struct EventLoop<A> {
     actor: A,
+    alarm: Alarm,
     sockets: Sockets,
     arrivals: UnboundedReceiver<(Accepted, Seat)>,
     ticks: Interval,
@@ -43,12 +45,21 @@ pub(super) struct EventLoop<A> {
 impl<A: Actor> EventLoop<A> {
     pub(super) fn new(
         actor: A,
+        alarm: Alarm,
         arrivals: UnboundedReceiver<(Accepted, Seat)>,
         started: Instant,
     ) -> Self {
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Self { actor, sockets: Sockets::new(), arrivals, ticks, started, phase: Phase::Serving }
+        Self {
+            actor,
+            alarm,
+            sockets: Sockets::new(),
+            arrivals,
+            ticks,
+            started,
+            phase: Phase::Serving,
+        }
     }
 
     /// Runs until the actor has stopped.
@@ -64,7 +75,7 @@ impl<A: Actor> EventLoop<A> {
     /// Pending when the next round can wait for an event.
     fn round(&mut self, context: &mut Context<'_>) -> Poll<ControlFlow<()>> {
         while self.ticks.poll_tick(context).is_ready() {}
-        let now = Instant::now();
+        let (heard, now) = (self.alarm.count(), Instant::now());
         let wall_clock = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         self.actor.deliver(ToTrusted::Tick {
             unix_micros: micros(wall_clock),
@@ -88,7 +99,10 @@ impl<A: Actor> EventLoop<A> {
 
         if self.phase == Phase::Stopped {
             Poll::Ready(ControlFlow::Break(()))
-        } else if busy || !self.sockets.sleep(context.waker()) {
+        } else if busy
+            || !self.sockets.sleep(context.waker())
+            || !self.alarm.sleep(heard, context.waker())
+        {
             Poll::Ready(ControlFlow::Continue(()))
         } else {
             Poll::Pending

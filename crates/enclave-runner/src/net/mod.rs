@@ -3,6 +3,7 @@
 //! The caller's thread accepts connections and gives each to the worker that has the fewest. Each
 //! worker has a thread, a tokio runtime and an actor of its own, and shares nothing with the others.
 
+mod alarm;
 mod connection;
 mod event_loop;
 mod linger;
@@ -11,5 +12,6 @@ mod sockets;
 mod wakeups;
 mod workers;
 
+pub use alarm::Alarm;
 pub use listener::{Listener, raise_open_file_limit};
 pub use workers::{ServeError, Workers};

@@ -7,6 +7,7 @@ use std::{fmt, io, thread};
 use sealkv_actors::Actor;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use super::Alarm;
 use super::connection::Seat;
 use super::event_loop::{EventLoop, STOP_GRACE};
 use super::listener::{Accepted, Listener};
@@ -30,24 +31,24 @@ struct Inbox {
 }
 
 impl Workers {
-    /// Starts a thread for each of `actors`.
+    /// Starts a thread for each of `actors`, which also runs whenever its alarm sounds.
     ///
     /// # Errors
     /// There is no actor, or the system has no more threads or file descriptors.
     pub fn start<A: Actor + Send + 'static>(
-        actors: impl IntoIterator<Item = A>,
+        actors: impl IntoIterator<Item = (A, Alarm)>,
     ) -> io::Result<Self> {
         let started = Instant::now();
         let (ended, endings) = unbounded_channel();
         let mut inboxes = Vec::new();
-        for (index, actor) in actors.into_iter().enumerate() {
+        for (index, (actor, alarm)) in actors.into_iter().enumerate() {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let (sender, arrivals) = unbounded_channel();
             let ended = ended.clone();
             thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
                 // Waking a task costs no system call, as waking `block_on`'s own future does.
                 let task = runtime.spawn(async move {
-                    EventLoop::new(actor, arrivals, started).run().await;
+                    EventLoop::new(actor, alarm, arrivals, started).run().await;
                 });
                 let _ = ended.send(runtime.block_on(task).is_ok());
             })?;

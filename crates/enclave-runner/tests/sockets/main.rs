@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use echo::{Echo, Record};
 use sealkv_actors::MAX_PAYLOAD;
-use sealkv_enclave_runner::net::{Listener, ServeError, Workers};
+use sealkv_enclave_runner::net::{Alarm, Listener, ServeError, Workers};
 use tokio::sync::oneshot;
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -33,7 +33,8 @@ impl Running {
         let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
         let address = listener.address();
         let records = actors.iter().map(|actor| Arc::clone(&actor.record)).collect();
-        let workers = Workers::start(actors).unwrap();
+        let workers =
+            Workers::start(actors.into_iter().map(|actor| (actor, Alarm::default()))).unwrap();
         let (stop, stopped) = oneshot::channel();
         let thread = thread::spawn(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

@@ -1,25 +1,33 @@
-//! The calls that an enclave makes to its host, one at a time, on the stream named [`STREAM`].
+//! The calls that an enclave makes to its host, on streams named [`STREAM`].
+//!
+//! A stream carries one call at a time. The enclave opens as many as it has threads in a call, and
+//! the host serves each on its own, so a slow disk or witness holds up nobody else.
 //!
 //! A frame is a little-endian 32-bit length, and at most [`MAX_FRAME`] bytes. The enclave sends a
 //! [`Call`]: a word with its kind, and its fields in their order. The host sends one [`Answer`] in
-//! the same way. Numbers are little-endian words. Text is UTF-8 and ends the frame.
+//! the same way. Numbers are little-endian words, and text is UTF-8. Text or bytes follow a word
+//! with their length, unless they end the frame.
 
-use std::io::{self, Read, Write};
-use std::net::SocketAddr;
+mod keeping;
+mod news;
+mod settings;
 
-use sealkv_store_core::{EvictionPolicy, MemoryLimit};
+use std::io::{self, ErrorKind, Read, Write};
 
 use crate::Violation;
 use crate::wire::{self, Reader};
+pub use keeping::{BUFFER_LEN, FileCall, FolderCall, Place, WitnessCall};
+pub use news::News;
+pub use settings::{FolderFlags, Start, Task};
 
-/// The stream's name.
+/// The streams' name.
 pub const STREAM: &str = "control";
 
 /// The version of all the boundary's formats. A host serves only an image of its own version.
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 
 /// The most bytes in a frame. A quote with its certificates takes about 5 KiB.
-pub const MAX_FRAME: usize = 16 * 1024;
+pub const MAX_FRAME: usize = 64 * 1024;
 
 /// The bytes of an SGX `TARGETINFO`.
 pub const TARGET_INFO_LEN: usize = 512;
@@ -27,7 +35,20 @@ pub const TARGET_INFO_LEN: usize = 512;
 /// The bytes of an SGX `REPORT`, with its key id and MAC.
 pub const REPORT_LEN: usize = 432;
 
-/// What an enclave asks.
+/// The kinds of failure that [`Answer::Refused`] tells apart, by their index.
+pub const ERROR_KINDS: [ErrorKind; 9] = [
+    ErrorKind::Other,
+    ErrorKind::NotFound,
+    ErrorKind::UnexpectedEof,
+    ErrorKind::StorageFull,
+    ErrorKind::FileTooLarge,
+    ErrorKind::QuotaExceeded,
+    ErrorKind::PermissionDenied,
+    ErrorKind::TimedOut,
+    ErrorKind::WouldBlock,
+];
+
+/// What an enclave asks. Unless another answer is named, it is [`Answer::Done`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Call {
     /// 1: the first call, with the image's [`VERSION`]. The answer is [`Answer::Start`].
@@ -35,8 +56,7 @@ pub enum Call {
     /// 2: this worker's [`mailbox`](crate::mailbox), as an [`Answer::Memory`].
     Mailbox(u64),
     /// 3: make an arena at least this long. The answer is [`Answer::Memory`]: where it is now, and
-    /// its length, which is too short if the host has no more. Arenas are numbered from 0, and the
-    /// first call about one makes it.
+    /// its length, which is too short if the host has no more.
     Grow {
         /// Which arena.
         arena: u64,
@@ -56,10 +76,26 @@ pub enum Call {
     QuotingTarget,
     /// 6: a DCAP quote for this report, as [`Answer::Bytes`].
     Quote(Box<[u8; REPORT_LEN]>),
-    /// 7: every worker is serving its mailbox.
-    Ready,
-    /// 8: the enclave will not start, or cannot go on, for this reason.
-    Fail(String),
+    /// 7: the [`FolderFlags`], as [`Answer::Bytes`].
+    FolderFlags,
+    /// 8: this stream's [`BUFFER_LEN`] bytes for [`FileCall`]s, as an [`Answer::Memory`].
+    Buffer,
+    /// 9: a new arena. The answer is its handle, as an [`Answer::Number`].
+    CreateArena,
+    /// 10: this many kept arenas. The answer is the first of their handles, which are in a row.
+    ReopenArenas(u64),
+    /// 11: make this arena survive the process.
+    KeepArena(u64),
+    /// 12: the arena, file or connection with this handle is no longer needed.
+    Release(u64),
+    /// 13: the operator should know this.
+    Tell(News),
+    /// 14: something about the names in a folder.
+    Folder(Place, FolderCall),
+    /// 15: something about the open file with this handle.
+    File(u64, FileCall),
+    /// 16: something on the way to a witness.
+    Witness(WitnessCall),
 }
 
 /// What the host answers. None of it is believed.
@@ -78,74 +114,10 @@ pub enum Answer {
     },
     /// 67: what was asked for.
     Bytes(Vec<u8>),
-    /// 68: why the host cannot do it.
-    Refused(String),
-}
-
-/// How the host wants the server started, in any mode. An owner's policy overrides the limits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Start {
-    /// Whether SGX is emulated. A host that lies gets evidence that clients refuse, or none.
-    pub emulated: bool,
-    /// Whether to serve nothing but attestation until an owner arrives.
-    pub await_init: bool,
-    /// Whether a worker in an enclave should poll for a while before it sleeps.
-    pub poll: bool,
-    /// The number of workers.
-    pub threads: usize,
-    /// The engine's budget, in bytes.
-    pub trusted_memory: usize,
-    /// The connections' budget, in bytes.
-    pub buffer_memory: usize,
-    /// The most connections.
-    pub max_connections: usize,
-    /// The host's process id, for display.
-    pub process_id: u32,
-    /// Where the host listens, for display.
-    pub address: SocketAddr,
-    /// The cap on the arena: a word with the bytes (0 for none), and the policy's name.
-    pub limit: MemoryLimit,
-}
-
-impl Start {
-    /// The fields in their order.
-    #[must_use]
-    pub fn encode(&self) -> Vec<u8> {
-        let switches = [self.emulated, self.await_init, self.poll].map(u64::from);
-        let sizes = [self.threads, self.trusted_memory, self.buffer_memory, self.max_connections];
-        [
-            wire::words(&switches),
-            wire::words(&sizes.map(|size| size as u64)),
-            wire::words(&[self.process_id.into()]),
-            wire::address(self.address),
-            wire::words(&[self.limit.max_bytes.unwrap_or(0)]),
-            self.limit.policy.name().into(),
-        ]
-        .concat()
-    }
-
-    /// Reads what [`Start::encode`] wrote.
-    ///
-    /// # Errors
-    /// It is anything else.
-    pub fn decode(bytes: &[u8]) -> Result<Self, Violation> {
-        let mut reader = Reader(bytes);
-        Ok(Self {
-            emulated: reader.word()? != 0,
-            await_init: reader.word()? != 0,
-            poll: reader.word()? != 0,
-            threads: reader.number()?,
-            trusted_memory: reader.number()?,
-            buffer_memory: reader.number()?,
-            max_connections: reader.number()?,
-            process_id: reader.number()?,
-            address: reader.address()?,
-            limit: MemoryLimit {
-                max_bytes: Some(reader.word()?).filter(|&bytes| bytes != 0),
-                policy: reader.text()?.parse::<EvictionPolicy>().map_err(|_| Violation::Message)?,
-            },
-        })
-    }
+    /// 68: why the host cannot do it: one of the [`ERROR_KINDS`], and its words.
+    Refused(ErrorKind, String),
+    /// 69: a handle, a length or a truth value.
+    Number(u64),
 }
 
 impl Call {
@@ -163,8 +135,16 @@ impl Call {
             }
             Self::QuotingTarget => write_frame(stream, &[5], &[]),
             Self::Quote(report) => write_frame(stream, &[6], &report[..]),
-            Self::Ready => write_frame(stream, &[7], &[]),
-            Self::Fail(reason) => write_frame(stream, &[8], reason.as_bytes()),
+            Self::FolderFlags => write_frame(stream, &[7], &[]),
+            Self::Buffer => write_frame(stream, &[8], &[]),
+            Self::CreateArena => write_frame(stream, &[9], &[]),
+            Self::ReopenArenas(count) => write_frame(stream, &[10, *count], &[]),
+            Self::KeepArena(arena) => write_frame(stream, &[11, *arena], &[]),
+            Self::Release(handle) => write_frame(stream, &[12, *handle], &[]),
+            Self::Tell(news) => write_frame(stream, &[13], &news.encode()),
+            Self::Folder(place, call) => write_frame(stream, &[14, *place as u64], &call.encode()),
+            Self::File(file, call) => write_frame(stream, &[15, *file], &call.encode()),
+            Self::Witness(call) => write_frame(stream, &[16], &call.encode()),
         }
     }
 
@@ -185,8 +165,16 @@ impl Call {
                 },
                 5 => Self::QuotingTarget,
                 6 => Self::Quote(Box::new(reader.array()?)),
-                7 => Self::Ready,
-                8 => Self::Fail(reader.text()?),
+                7 => Self::FolderFlags,
+                8 => Self::Buffer,
+                9 => Self::CreateArena,
+                10 => Self::ReopenArenas(reader.word()?),
+                11 => Self::KeepArena(reader.word()?),
+                12 => Self::Release(reader.word()?),
+                13 => Self::Tell(News::decode(reader)?),
+                14 => Self::Folder(Place::decode(reader)?, FolderCall::decode(reader)?),
+                15 => Self::File(reader.word()?, FileCall::decode(reader)?),
+                16 => Self::Witness(WitnessCall::decode(reader)?),
                 _ => return Err(Violation::Message),
             })
         })
@@ -204,7 +192,11 @@ impl Answer {
             Self::Start(start) => write_frame(stream, &[65], &start.encode()),
             Self::Memory { address, len } => write_frame(stream, &[66, *address, *len], &[]),
             Self::Bytes(bytes) => write_frame(stream, &[67], bytes),
-            Self::Refused(reason) => write_frame(stream, &[68], reason.as_bytes()),
+            Self::Refused(kind, reason) => {
+                let kind = ERROR_KINDS.iter().position(|known| known == kind).unwrap_or(0);
+                write_frame(stream, &[68, kind as u64], reason.as_bytes())
+            }
+            Self::Number(number) => write_frame(stream, &[69, *number], &[]),
         }
     }
 
@@ -219,7 +211,8 @@ impl Answer {
                 65 => Self::Start(Start::decode(reader.rest())?),
                 66 => Self::Memory { address: reader.word()?, len: reader.word()? },
                 67 => Self::Bytes(reader.rest().to_vec()),
-                68 => Self::Refused(reader.text()?),
+                68 => Self::Refused(reader.one_of(&ERROR_KINDS)?, reader.text()?),
+                69 => Self::Number(reader.word()?),
                 _ => return Err(Violation::Message),
             })
         })

@@ -1,0 +1,55 @@
+//! The trusted side as ordinary threads.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
+use std::{io, panic, thread};
+
+use sealkv_actors::control::News;
+use sealkv_attest::Native;
+use sealkv_enclave::{Disk, Failure, Herald, assemble};
+use sealkv_server::Worker;
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::{Files, Provisions};
+use crate::net::Alarm;
+
+struct Direct {
+    news: UnboundedSender<News>,
+    alarms: Vec<Alarm>,
+}
+
+impl Herald for Direct {
+    fn tell(&self, news: News) {
+        let _ = self.news.send(news);
+    }
+
+    fn wake(&self) {
+        self.alarms.iter().for_each(Alarm::sound);
+    }
+}
+
+/// Starts the server's own thread, which closes the store once `stopped` says that the workers
+/// have. The workers are in the result by the time of [`News::Ready`].
+pub(super) fn start(provisions: Provisions, stopped: Receiver<()>) -> io::Result<Receiver<Worker>> {
+    let Provisions { start, arenas, files, news, alarms } = provisions;
+    let (herald, (made, workers)) = (Arc::new(Direct { news, alarms }), channel());
+    let ear = Arc::clone(&herald);
+    let live = move || -> Result<(), Failure> {
+        let disk = files.and_then(|Files { storage, source, key, routes, flags }| {
+            Some(Disk { storage, source, sealer: Arc::new(key?), routes, flags })
+        });
+        let Some(life) = assemble(&start, disk, arenas, Arc::new(Native), herald)? else {
+            return Ok(());
+        };
+        (0..start.threads).for_each(|_| drop(made.send(life.worker())));
+        life.run(|| Ok(stopped.recv().map_err(io::Error::other)?))
+    };
+    thread::Builder::new().name("store".into()).spawn(move || {
+        match panic::catch_unwind(panic::AssertUnwindSafe(live)) {
+            Ok(Ok(())) => {}
+            Ok(Err(failure)) => ear.tell(News::Failed(failure.to_string())),
+            Err(_) => ear.tell(News::Failed("the store's own thread panicked".into())),
+        }
+    })?;
+    Ok(workers)
+}
