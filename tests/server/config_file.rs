@@ -58,7 +58,7 @@ fn a_fault_is_named_with_its_line() {
         ("MAXMEMORY = 0", "line 4: 'MAXMEMORY' is already set on line 2"),
         ("trusted-memory = 1gb", "line 4: "),
         ("port 7000", "line 4: "),
-        ("dir = 'data'", "this version does not have --dir"),
+        ("fsync = 'no'", "--fsync needs --dir"),
     ] {
         let file = file(format!("{PLAIN}{fourth_line}\n"));
         let line = refusal(sealkv(&["serve", "--port", "0", "--config"]).arg(file.path()));

@@ -22,7 +22,7 @@ use process::{Run, cargo};
 enum Task {
     /// Build and sign the enclave's image, and build the programs that run it
     Enclave(enclave::Options),
-    /// Install Valkey and redis-py, build the enclave, then run every test and check-install
+    /// Install Valkey, etcd and redis-py, build the enclave, then run every test and check-install
     Test,
     /// Check formatting, clippy, docs, Python, and the builds without default features
     Lint,
@@ -32,7 +32,7 @@ enum Task {
     CheckReproducible(enclave::Options),
     /// Count the lines of trusted code in the image, crate by crate
     TrustedSize,
-    /// Only install Valkey and redis-py, and print the variables that point tests at them
+    /// Only install Valkey, etcd and redis-py, and print the variables that point tests at them
     Peers,
 }
 

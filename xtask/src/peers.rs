@@ -13,12 +13,14 @@ use crate::process::{Run, command, find, root, target_dir};
 /// Tests compare replies and error texts with this version's.
 const VALKEY_VERSION: &str = "9.1.0";
 const VALKEY_PROGRAMS: [&str; 3] = ["valkey-server", "valkey-cli", "valkey-benchmark"];
+const ETCD_VERSION: &str = "3.4.16";
 const REQUIREMENTS: &str = "tests/python/requirements.txt";
 
 /// Installs what is missing, and returns the environment that makes tests use and insist on it.
 pub fn variables() -> Result<Vec<(&'static str, OsString)>> {
     Ok(vec![
         ("SEALKV_VALKEY_DIR", valkey()?.into()),
+        ("SEALKV_ETCD_DIR", etcd()?.into()),
         ("SEALKV_PYTHON", python()?.into()),
         ("SEALKV_REQUIRE_PEERS", "1".into()),
     ])
@@ -26,24 +28,43 @@ pub fn variables() -> Result<Vec<(&'static str, OsString)>> {
 
 /// The folder of Valkey's programs.
 fn valkey() -> Result<PathBuf> {
-    if let Some(folder) = env::var_os("SEALKV_VALKEY_DIR") {
-        return checked_valkey(std::path::absolute(folder)?).context("SEALKV_VALKEY_DIR");
+    let folder = locate("valkey", "SEALKV_VALKEY_DIR", VALKEY_VERSION, &VALKEY_PROGRAMS)?;
+    let version = command(folder.join("valkey-server"), "--version").read()?;
+    if !version.contains(&format!("v={VALKEY_VERSION} ")) {
+        eprintln!("warning: tests expect the replies of Valkey {VALKEY_VERSION}, not of {version}");
     }
-    let Some(manager) = conda() else {
-        let Some(server) = find("valkey-server") else {
-            bail!(
-                "the tests need Valkey {VALKEY_VERSION}. Put micromamba, mamba or conda on PATH, \
-                 and this task installs it under target/. Or install Valkey yourself, and set \
-                 SEALKV_VALKEY_DIR to the folder that holds {}",
-                VALKEY_PROGRAMS.join(", ")
-            );
-        };
-        return checked_valkey(server.with_file_name(""));
+    Ok(folder)
+}
+
+fn etcd() -> Result<PathBuf> {
+    locate("etcd", "SEALKV_ETCD_DIR", ETCD_VERSION, &["etcd"])
+}
+
+/// The folder that holds `programs`: the one in `variable`, or else that of conda-forge's package
+/// with the first one's name, or else the one on PATH.
+fn locate(name: &str, variable: &str, version: &str, programs: &[&str]) -> Result<PathBuf> {
+    let folder = if let Some(folder) = env::var_os(variable) {
+        std::path::absolute(folder)?
+    } else if let Some(manager) = conda() {
+        let (package, prefix) =
+            (format!("{}={version}", programs[0]), target_dir().join("peers").join(name));
+        install_once(&prefix, &package, || conda_create(&manager, &prefix).arg(&package).run())?;
+        prefix.join("bin")
+    } else if let Some(program) = find(programs[0]) {
+        program.with_file_name("")
+    } else {
+        bail!(
+            "the tests need {name} {version}. Put micromamba, mamba or conda on PATH, and this task \
+             installs it under target/. Or install it yourself, and set {variable} to the folder \
+             that holds {}",
+            programs.join(", ")
+        );
     };
-    let package = format!("valkey-server={VALKEY_VERSION}");
-    let prefix = target_dir().join("peers/valkey");
-    install_once(&prefix, &package, || conda_create(&manager, &prefix).arg(&package).run())?;
-    checked_valkey(prefix.join("bin"))
+    for program in programs {
+        let place = folder.display();
+        ensure!(folder.join(program).is_file(), "there is no {program} in {place}; see {variable}");
+    }
+    Ok(folder)
 }
 
 /// A program that installs conda packages.
@@ -59,17 +80,6 @@ pub fn conda_create(manager: &Path, prefix: &Path) -> Command {
         command(manager, "create --yes --quiet --override-channels --channel conda-forge --prefix");
     create.arg(prefix);
     create
-}
-
-fn checked_valkey(folder: PathBuf) -> Result<PathBuf> {
-    for program in VALKEY_PROGRAMS {
-        ensure!(folder.join(program).is_file(), "there is no {program} in {}", folder.display());
-    }
-    let version = command(folder.join("valkey-server"), "--version").read()?;
-    if !version.contains(&format!("v={VALKEY_VERSION} ")) {
-        eprintln!("warning: tests expect the replies of Valkey {VALKEY_VERSION}, not of {version}");
-    }
-    Ok(folder)
 }
 
 /// The interpreter of a virtual environment with redis-py, pytest and ruff.
