@@ -1,4 +1,13 @@
-//! The journal's tests.
+//! The journal's tests. They are inside the crate so that they can take its threads' steps one by one.
+
+mod crashes;
+mod fencing;
+mod format;
+mod operations;
+mod outages;
+mod refusals;
+mod rig;
+mod warm;
 
 use std::cell::Cell;
 

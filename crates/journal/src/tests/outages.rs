@@ -1,0 +1,109 @@
+//! A disk or a witness that fails for a while.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::rig::Machine;
+use crate::simulation::Fault;
+use crate::{Fsync, Job, State};
+
+#[test]
+fn while_the_witness_is_away_writes_fail_and_untouched_keys_are_settled() {
+    let machine = Machine::with(Fsync::Always);
+    let store = machine.start();
+    store.put("old", b"1").unwrap();
+    machine.witness.set_away(true);
+    assert!(store.put("new", b"2").unwrap_err().to_string().contains("witness is away"));
+    assert!(matches!(store.state(), State::Outage(_)));
+    assert_eq!(
+        [Some(&b"old"[..]), Some(b"new"), None].map(|key| store.is_settled(key)),
+        [true, false, false]
+    );
+
+    machine.witness.set_away(false);
+    store.pass_time();
+    store.put("newer", b"3").unwrap();
+    assert!(store.is_settled(None) && machine.has_noticed("accepted again"));
+}
+
+#[test]
+fn without_fsync_only_snapshots_need_the_witness() {
+    let machine = Machine::with(Fsync::No);
+    let store = machine.start();
+    machine.witness.set_away(true);
+    store.fill(3);
+    store.pass_time();
+    assert!(store.run(Job::Snapshot).is_err() && store.is_serving());
+}
+
+#[test]
+fn everysec_is_witnessed_within_a_second() {
+    let machine = Machine::with(Fsync::EverySec);
+    let store = machine.start();
+    let calls = machine.witness.calls();
+    store.fill(100);
+    assert_eq!(machine.witness.calls(), calls);
+    store.pass_time();
+    assert_eq!(store.status().unwitnessed_bytes, 0);
+    machine.folder.lose_power(&mut |_| 0);
+    assert_eq!(machine.start().data().len(), 100);
+}
+
+#[test]
+fn everysec_is_capped_in_bytes_when_the_clock_stands_still() {
+    let machine = Machine::with(Fsync::EverySec);
+    let store = machine.start();
+    machine.witness.set_away(true);
+    let acknowledged = (0..100).take_while(|_| store.put("key", &[0; 1 << 20]).is_ok()).count();
+    assert!((1..=16).contains(&acknowledged), "{acknowledged} MiB");
+}
+
+#[test]
+fn a_full_disk_loses_nothing_acknowledged_at_any_level() {
+    for fsync in [Fsync::Always, Fsync::EverySec, Fsync::No] {
+        let machine = Machine::with(fsync);
+        machine.folder.set_capacity(Some(3 << 20));
+        let store = machine.start();
+        let acknowledged =
+            (0..1000).take_while(|n| store.put(&n.to_string(), &[1; 10_000]).is_ok()).count();
+        assert!((200..315).contains(&acknowledged), "{fsync}: {acknowledged}");
+        assert!(matches!(store.state(), State::Outage(cause) if cause.contains("No space left")));
+
+        let after_a_crash = Machine { witness: Default::default(), ..machine.fork() };
+        after_a_crash.witness.set_record(machine.witness.record());
+        after_a_crash.folder.set_capacity(None);
+        assert!(after_a_crash.start().data().len() >= acknowledged, "{fsync}");
+
+        machine.folder.set_capacity(None);
+        store.pass_time();
+        store.put("more", b"room").unwrap();
+    }
+}
+
+#[test]
+fn a_transaction_larger_than_the_disk_and_the_queue_is_healed_by_a_snapshot() {
+    let machine = Machine::with(Fsync::Always);
+    let store = machine.start();
+    machine.folder.set_capacity(Some(1 << 20));
+    assert!(store.put("large", &vec![7; 20 << 20]).is_err());
+    machine.folder.set_capacity(None);
+    (0..3).for_each(|_| store.pass_time());
+    store.put("small", b"1").unwrap();
+    assert!(machine.start().data() == store.data());
+}
+
+#[test]
+fn a_log_whose_sync_failed_is_never_trusted_again() {
+    let machine = Machine::with(Fsync::Always);
+    let store = machine.start();
+    let fails = Arc::new(AtomicBool::new(true));
+    machine.folder.set_faults(move |call| {
+        if call == "sync" && fails.swap(false, Relaxed) { Fault::During } else { Fault::None }
+    });
+    assert!(store.put("first", b"1").unwrap_err().to_string().contains("cannot sync"));
+    assert!(store.put("second", b"2").is_err());
+    store.pass_time();
+    store.put("third", b"3").unwrap();
+    machine.folder.lose_power(&mut |_| 0);
+    assert_eq!(machine.start().get("third").unwrap(), b"3");
+}
