@@ -10,7 +10,9 @@ use rcgen::{
 };
 use zeroize::Zeroizing;
 
-use crate::{Claims, Digest, EVIDENCE_OID, Evidence, Ownership, Platform, PlatformError, sha256};
+use crate::{
+    Claims, Digest, Durability, EVIDENCE_OID, Evidence, Ownership, Platform, PlatformError, sha256,
+};
 
 /// More than any DER of a P-256 key or signature.
 const DER_ROOM: usize = 256;
@@ -30,9 +32,25 @@ struct KeyPair {
 impl KeyPair {
     /// In an enclave, the library draws the key from RDRAND.
     fn generate() -> Result<Self, PlatformError> {
-        let private = SigningKey::generate().map_err(failed)?;
+        Self::of(SigningKey::generate().map_err(failed)?)
+    }
+
+    fn of(private: SigningKey<P256>) -> Result<Self, PlatformError> {
         let public = private.to_spki_der(&mut [0; DER_ROOM]).map_err(failed)?.to_vec();
         Ok(Self { private, public })
+    }
+
+    fn to_pkcs8(&self) -> Result<Zeroizing<Vec<u8>>, PlatformError> {
+        let mut room = Zeroizing::new([0; DER_ROOM]);
+        Ok(Zeroizing::new(self.private.to_pkcs8_der(&mut *room).map_err(failed)?.to_vec()))
+    }
+
+    fn authority_params(&self, store_id: [u8; 16]) -> Result<CertificateParams, PlatformError> {
+        let mut params =
+            self.params(format!("sealkv store {:032x}", u128::from_be_bytes(store_id)), &[])?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        Ok(params)
     }
 
     /// What both kinds of certificate have. The host owns the clock, so they never expire.
@@ -71,7 +89,7 @@ impl rcgen::SigningKey for KeyPair {
     }
 }
 
-/// One store's identity: a random id and a CA, whose key never leaves this value.
+/// One store's identity: a random id and a CA, whose key leaves the trusted side only sealed.
 pub struct Authority {
     store_id: [u8; 16],
     certificate: Vec<u8>,
@@ -95,12 +113,31 @@ impl Authority {
         let mut store_id = [0; 16];
         platform.fill_random(&mut store_id)?;
         let key = KeyPair::generate()?;
-        let mut params =
-            key.params(format!("sealkv store {:032x}", u128::from_be_bytes(store_id)), &[])?;
-        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let params = key.authority_params(store_id)?;
         let certificate = params.self_signed(&key).map_err(failed)?.der().to_vec();
         Ok(Self { store_id, certificate, issuer: Issuer::new(params, key) })
+    }
+
+    /// The authority that had this id, certificate and [`private_key`](Self::private_key).
+    ///
+    /// # Errors
+    /// The key is not a P-256 key in PKCS #8.
+    pub fn resume(
+        store_id: [u8; 16],
+        certificate: &[u8],
+        private_key: &[u8],
+    ) -> Result<Self, PlatformError> {
+        let key = KeyPair::of(SigningKey::from_pkcs8_der(private_key).map_err(failed)?)?;
+        let issuer = Issuer::new(key.authority_params(store_id)?, key);
+        Ok(Self { store_id, certificate: certificate.to_vec(), issuer })
+    }
+
+    /// The CA's key in PKCS #8, for the store to seal.
+    ///
+    /// # Errors
+    /// It cannot be encoded.
+    pub fn private_key(&self) -> Result<Zeroizing<Vec<u8>>, PlatformError> {
+        self.issuer.key().to_pkcs8()
     }
 
     /// The store's id.
@@ -125,11 +162,18 @@ impl Authority {
         names: &[String],
         ownership: Ownership,
         policy_hash: Digest,
+        durability: Option<Durability>,
     ) -> Result<Leaf, PlatformError> {
         let key = KeyPair::generate()?;
         let (ca_fingerprint, key_hash) = (sha256(&self.certificate), sha256(&key.public));
-        let claims =
-            Claims { ownership, store_id: self.store_id, ca_fingerprint, key_hash, policy_hash };
+        let claims = Claims {
+            ownership,
+            store_id: self.store_id,
+            ca_fingerprint,
+            key_hash,
+            policy_hash,
+            durability,
+        };
         let evidence = Evidence { claims, proof: platform.prove(&claims.report_data())? }.encode();
 
         let mut params = key.params("sealkv".into(), names)?;
@@ -140,9 +184,6 @@ impl Authority {
         let content = yasna::construct_der(|writer| writer.write_bytes(&evidence));
         params.custom_extensions = vec![CustomExtension::from_oid_content(EVIDENCE_OID, content)];
         let certificate = params.signed_by(&key, &self.issuer).map_err(failed)?.der().to_vec();
-        let mut room = Zeroizing::new([0; DER_ROOM]);
-        let private_key =
-            Zeroizing::new(key.private.to_pkcs8_der(&mut *room).map_err(failed)?.to_vec());
-        Ok(Leaf { certificate, private_key })
+        Ok(Leaf { certificate, private_key: key.to_pkcs8()? })
     }
 }

@@ -4,14 +4,14 @@ use graviola::hashing::hmac::Hmac;
 use graviola::hashing::{Hash, Sha256};
 use zeroize::Zeroizing;
 
-use crate::Mode;
+use crate::{Durability, Mode};
 
 /// The X.509 extension that holds [`Evidence`], as an OCTET STRING. The identifier is unregistered.
 /// It is not a whole UUID, because some TLS stacks refuse an arc of more than 31 bits.
 pub const EVIDENCE_OID: &[u64] = &[2, 25, 1_736_429_518, 1];
 
 const VERSION: u8 = 1;
-const CLAIMS_LEN: usize = 2 + 16 + 3 * 32;
+const CLAIMS_LEN: usize = 2 + 16 + 3 * 32 + 3;
 
 /// A SHA-256 hash.
 pub type Digest = [u8; 32];
@@ -51,13 +51,16 @@ pub struct Claims {
     pub key_hash: Digest,
     /// [`Credential::policy_hash`] of its policy, or zeros if it has none.
     pub policy_hash: Digest,
+    /// How it is kept, or `None` if it is in memory only.
+    pub durability: Option<Durability>,
 }
 
 impl Claims {
     fn encode(&self) -> Vec<u8> {
         let header = [VERSION, self.ownership as u8];
-        [&header[..], &self.store_id, &self.ca_fingerprint, &self.key_hash, &self.policy_hash]
-            .concat()
+        let hashes = [self.ca_fingerprint, self.key_hash, self.policy_hash];
+        let durability = Durability::encode(self.durability);
+        [&header[..], &self.store_id, hashes.as_flattened(), &durability].concat()
     }
 
     fn decode(bytes: &[u8; CLAIMS_LEN]) -> Option<Self> {
@@ -65,8 +68,10 @@ impl Claims {
         let states = [Ownership::Development, Ownership::Awaited, Ownership::Owned];
         let ownership = states.into_iter().find(|state| *state as u8 == *ownership)?;
         let (&store_id, rest) = rest.split_first_chunk()?;
+        let (rest, &durability) = rest.split_last_chunk()?;
+        let durability = Durability::decode(durability)?;
         let &[ca_fingerprint, key_hash, policy_hash] = rest.as_chunks().0 else { return None };
-        Some(Self { ownership, store_id, ca_fingerprint, key_hash, policy_hash })
+        Some(Self { ownership, store_id, ca_fingerprint, key_hash, policy_hash, durability })
     }
 
     /// What the [`Proof`] must vouch for: the hash of a label and the claims, then 32 zeros.
@@ -96,19 +101,11 @@ pub struct Evidence {
     pub proof: Proof,
 }
 
-const MODES: [(Mode, u8); 3] = [(Mode::Sgx, 1), (Mode::Emulated, 2), (Mode::Native, 3)];
-
 impl Evidence {
     /// The version, the claims in their order, the mode, and the proof.
     #[must_use]
     pub fn encode(&self) -> Vec<u8> {
-        let mode = MODES.iter().filter(|(mode, _)| *mode == self.proof.mode).map(|(_, code)| *code);
-        self.claims
-            .encode()
-            .into_iter()
-            .chain(mode)
-            .chain(self.proof.bytes.iter().copied())
-            .collect()
+        [&self.claims.encode()[..], &[self.proof.mode.code()], &self.proof.bytes].concat()
     }
 
     /// Reads what [`Evidence::encode`] wrote. `None` for anything else.
@@ -116,7 +113,7 @@ impl Evidence {
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let (claims, rest) = bytes.split_first_chunk()?;
         let (code, proof) = rest.split_first()?;
-        let (mode, _) = MODES.into_iter().find(|(_, known)| known == code)?;
+        let mode = Mode::from_code(*code)?;
         Some(Self { claims: Claims::decode(claims)?, proof: Proof { mode, bytes: proof.to_vec() } })
     }
 }

@@ -13,6 +13,7 @@ mod development_signer;
 mod durability;
 mod evidence;
 mod platform;
+mod recovery;
 pub mod simulation;
 #[cfg(feature = "verify")]
 pub mod verify;
@@ -22,3 +23,4 @@ pub use development_signer::DEVELOPMENT_SIGNER;
 pub use durability::{Durability, Fsync, WitnessKind};
 pub use evidence::{Claims, Credential, Digest, EVIDENCE_OID, Evidence, Ownership, Proof, sha256};
 pub use platform::{Mode, Native, Platform, PlatformError, can_run_tls};
+pub use recovery::{RecoveryKey, RecoveryPublicKey};

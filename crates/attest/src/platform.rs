@@ -16,6 +16,24 @@ pub enum Mode {
     Native,
 }
 
+impl Mode {
+    /// The byte that stands for it in evidence and in a store's files.
+    #[must_use]
+    pub const fn code(self) -> u8 {
+        match self {
+            Self::Sgx => 1,
+            Self::Emulated => 2,
+            Self::Native => 3,
+        }
+    }
+
+    /// The mode with this [`code`](Self::code).
+    #[must_use]
+    pub fn from_code(code: u8) -> Option<Self> {
+        [Self::Sgx, Self::Emulated, Self::Native].into_iter().find(|mode| mode.code() == code)
+    }
+}
+
 impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

@@ -1,9 +1,11 @@
 //! Time on the trusted side, made from the host's ticks.
 //!
 //! It follows the wall clock forwards and never runs backwards, on any worker. After the wall clock
-//! steps back it goes on by elapsed time, and the difference is the skew.
+//! steps back it goes on by elapsed time, and the difference is the skew. A store with a folder
+//! starts at the latest time that it has seen. Only its owner can set it back.
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{PoisonError, RwLock};
 
 use sealkv_store_core::UnixMillis;
 
@@ -20,6 +22,10 @@ pub(crate) struct Clock {
     unix_micros: AtomicI64,
     elapsed_micros: AtomicI64,
     skew_micros: AtomicI64,
+    /// The host's latest reading.
+    wall_micros: AtomicI64,
+    /// Shared by whoever passes a reading on, so that none from before a reset arrives after it.
+    steady: RwLock<()>,
 }
 
 /// One reading of the [`Clock`].
@@ -38,13 +44,20 @@ impl Now {
 
 impl Default for Clock {
     fn default() -> Self {
-        let [unix_micros, elapsed_micros, skew_micros] = Default::default();
-        Self { origin: AtomicI64::new(i64::MIN), unix_micros, elapsed_micros, skew_micros }
+        let [unix_micros, elapsed_micros, skew_micros, wall_micros] = Default::default();
+        let (origin, steady) = (AtomicI64::new(i64::MIN), RwLock::new(()));
+        Self { origin, unix_micros, elapsed_micros, skew_micros, wall_micros, steady }
     }
 }
 
 impl Clock {
+    pub fn starting_at(time: UnixMillis) -> Self {
+        let micros = time.0.saturating_mul(1000).min(MAX_MICROS) as i64;
+        Self { origin: micros.into(), unix_micros: micros.into(), ..Self::default() }
+    }
+
     pub fn tick(&self, unix_micros: u64, elapsed_micros: u64) {
+        let _steady = self.steady.read().unwrap_or_else(PoisonError::into_inner);
         let [wall, elapsed] = [unix_micros, elapsed_micros].map(|time| time.min(MAX_MICROS) as i64);
         let lag = self.origin.load(Relaxed).saturating_sub(wall - elapsed);
         let skew = if lag < JITTER_MICROS { 0 } else { lag };
@@ -52,6 +65,7 @@ impl Clock {
             self.origin.store(wall - elapsed, Relaxed);
         }
         self.skew_micros.store(skew, Relaxed);
+        self.wall_micros.store(wall, Relaxed);
         self.unix_micros.fetch_max(wall + skew, Relaxed);
         self.elapsed_micros.fetch_max(elapsed, Relaxed);
     }
@@ -61,6 +75,27 @@ impl Clock {
             unix_micros: self.unix_micros.load(Relaxed) as u64,
             uptime: self.elapsed_micros.load(Relaxed) as u64 / 1000,
         }
+    }
+
+    /// Gives a reading to `pass_on`, which tells it to the engine or the journal. The caller holds
+    /// no shard.
+    #[inline]
+    pub fn with_now<T>(&self, pass_on: impl FnOnce(Now) -> T) -> T {
+        let _steady = self.steady.read().unwrap_or_else(PoisonError::into_inner);
+        pass_on(self.now())
+    }
+
+    /// Takes the host's wall clock, even if it is behind, and gives that time to `pass_on`. The
+    /// caller holds no shard.
+    pub fn reset(&self, pass_on: impl FnOnce(UnixMillis)) -> UnixMillis {
+        let _alone = self.steady.write().unwrap_or_else(PoisonError::into_inner);
+        let wall = self.wall_micros.load(Relaxed);
+        self.origin.store(wall - self.elapsed_micros.load(Relaxed), Relaxed);
+        self.unix_micros.store(wall, Relaxed);
+        self.skew_micros.store(0, Relaxed);
+        let now = self.now().unix_millis();
+        pass_on(now);
+        now
     }
 
     /// How far this clock is ahead of the host's wall clock.

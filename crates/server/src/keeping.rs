@@ -1,13 +1,17 @@
-//! How a store with a folder is kept: what the host offers, and what it asks for.
+//! How a store with a folder is kept: what the host offers and asks for, and what then holds.
+//!
+//! Without an owner the host's flags decide. With one the policy does, and where it is silent the
+//! defaults do. A flag that says otherwise is refused, never ignored.
 
 use std::fmt;
 use std::sync::Arc;
 
-use sealkv_attest::{Mode, Ownership, WitnessKind};
+use sealkv_attest::{Durability, Mode, Ownership, WitnessKind};
 use sealkv_journal::etcd::EtcdTls;
-use sealkv_journal::{Fsync, Report, Surroundings, Witness};
+use sealkv_journal::{Fsync, Journal, Report, Stored, Surroundings, Terms, Witness};
 
 use crate::SettingsError;
+use crate::ownership::{Charter, Policy};
 
 /// Where a witness is. It has no `Debug`, since it may hold a private key.
 #[derive(Clone, PartialEq, Eq)]
@@ -21,6 +25,25 @@ pub enum WitnessAddress {
         /// What mutual TLS with it needs.
         tls: EtcdTls,
     },
+}
+
+impl WitnessAddress {
+    pub(crate) fn kind(&self) -> WitnessKind {
+        match self {
+            Self::File(_) => WitnessKind::File,
+            Self::Etcd { .. } => WitnessKind::Etcd,
+        }
+    }
+
+    /// Whether both name one place, whatever TLS files lead there.
+    pub(crate) fn is_same_place(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Etcd { url, .. }, Self::Etcd { url: other, .. }) => {
+                url.trim_end_matches('/') == other.trim_end_matches('/')
+            }
+            _ => self == other,
+        }
+    }
 }
 
 /// The host's ways to witnesses.
@@ -45,6 +68,100 @@ pub struct Keeping {
     pub witness: Option<WitnessAddress>,
 }
 
+/// The settings that are in force.
+#[derive(Clone)]
+pub(crate) struct Arrangement {
+    pub fsync: Fsync,
+    pub witness: WitnessAddress,
+    pub strict_reads: bool,
+}
+
+impl Arrangement {
+    /// What a policy says, with the defaults where it is silent.
+    pub fn of(policy: &Policy, mode: Mode) -> Result<Self, String> {
+        let chosen = &policy.keeping;
+        if mode == Mode::Sgx && (chosen.fsync.is_none() || chosen.witness.is_none()) {
+            return Err(
+                "on SGX hardware the policy must name both 'fsync' and 'witness', since the \
+                 defaults let the host roll the store back; use fsync = \"always\" and \
+                 witness = \"etcd:URL\""
+                    .into(),
+            );
+        }
+        Ok(Self {
+            fsync: chosen.fsync.unwrap_or_default(),
+            witness: chosen.witness.clone().unwrap_or(WitnessAddress::File(None)),
+            strict_reads: chosen.strict_reads.unwrap_or(false),
+        })
+    }
+
+    /// The terms of a store without an owner.
+    pub fn terms(&self) -> Terms {
+        Terms { fsync: self.fsync, strict_reads: self.strict_reads, ..Terms::default() }
+    }
+
+    /// What the evidence says.
+    pub fn claim(&self) -> Durability {
+        claim(self.fsync, self.witness.kind(), self.strict_reads)
+    }
+}
+
+fn claim(fsync: Fsync, witness: WitnessKind, strict_reads: bool) -> Durability {
+    let fsync = match fsync {
+        Fsync::Always => sealkv_attest::Fsync::Always,
+        Fsync::EverySec => sealkv_attest::Fsync::EverySec,
+        _ => sealkv_attest::Fsync::No,
+    };
+    Durability { fsync, witness, strict_reads }
+}
+
+impl Keeping {
+    /// What holds under `policy`, or under the flags if there is none.
+    pub(crate) fn arrange(
+        &self,
+        policy: Option<&Policy>,
+        mode: Mode,
+    ) -> Result<Arrangement, String> {
+        let Some(policy) = policy else {
+            let witness = self.witness.clone().unwrap_or(WitnessAddress::File(None));
+            return Ok(Arrangement {
+                fsync: self.fsync.unwrap_or_default(),
+                witness,
+                strict_reads: false,
+            });
+        };
+        let arrangement = Arrangement::of(policy, mode)?;
+        let by = |is_named: bool| if is_named { "" } else { ", by default" };
+        if let Some(flag) = self.fsync.filter(|flag| *flag != arrangement.fsync) {
+            return Err(format!(
+                "the server's --fsync {flag} contradicts the policy, whose fsync is {}{}; start it \
+                 without --fsync, or put fsync = \"{flag}\" in the policy",
+                arrangement.fsync,
+                by(policy.keeping.fsync.is_some()),
+            ));
+        }
+        if self.witness.as_ref().is_some_and(|flag| !flag.is_same_place(&arrangement.witness)) {
+            let place = match &arrangement.witness {
+                WitnessAddress::File(None) => "the file beside the folder".into(),
+                WitnessAddress::File(Some(path)) => format!("file:{path}"),
+                WitnessAddress::Etcd { url, .. } => format!("etcd:{url}"),
+            };
+            return Err(format!(
+                "the server's --witness contradicts the policy, whose witness is {place}{}; start it \
+                 without --witness, or name the same one in the policy",
+                by(policy.keeping.witness.is_some()),
+            ));
+        }
+        Ok(arrangement)
+    }
+}
+
+/// A running store's folder.
+pub(crate) struct Folder {
+    pub journal: Journal,
+    pub keeping: Keeping,
+}
+
 /// What a start-up notice says of a store. `Display` gives a line for each half that is missing
 /// from the recipe against rollback.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,15 +173,26 @@ pub struct Summary {
 }
 
 impl fmt::Display for Summary {
-    fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Ok(())
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((fsync, witness, strict_reads)) = self.durability else { return Ok(()) };
+        let mut gaps = claim(fsync, witness, strict_reads).gaps();
+        gaps.try_for_each(|gap| writeln!(f, "Not proof against rollback: {gap}."))
     }
 }
 
 /// Reads every byte of a folder or backup, and asks a folder's witness. It writes nothing.
 ///
 /// # Errors
-/// A start would be refused.
-pub fn verify(_keeping: Keeping, _is_backup: bool, _mode: Mode) -> Result<Report, SettingsError> {
-    todo!()
+/// There is no store, or a start would be refused.
+pub fn verify(keeping: Keeping, is_backup: bool, mode: Mode) -> Result<Report, SettingsError> {
+    let stored = Stored::read(keeping.surroundings.clone())?;
+    if stored.is_empty() {
+        return Err(SettingsError::Unfit("the folder holds no store".into()));
+    }
+    let charter = Charter::read(stored.charter(), mode)?;
+    if is_backup {
+        return Ok(stored.verify(None)?);
+    }
+    let arrangement = keeping.arrange(charter.as_ref().map(|it| &it.owner.policy), mode)?;
+    Ok(stored.verify(Some(&mut *keeping.witnesses.open(&arrangement.witness)?))?)
 }

@@ -4,6 +4,8 @@
 //! A request travels from `connection` (its buffers) through `worker` (batching and scheduling) and
 //! `command` (the table and the handlers) to the engine, and back. All memory that clients can make
 //! the server hold is drawn from one `budget`. Who may do what is decided in `ownership`.
+//! A store with a folder (`keeping`) passes its effects to [`sealkv_journal`], whose tickets say when
+//! a reply may leave.
 //!
 //! ```
 //! use sealkv_actors::{Actor, ConnectionId, ToHost, ToTrusted};
@@ -39,17 +41,17 @@ mod command;
 mod connection;
 mod counters;
 mod glob;
-mod journal;
+mod jobs;
 mod keeping;
 mod long_double;
 mod ownership;
 mod recycled;
+mod restore;
 mod server;
 mod settings;
 pub mod size;
 mod worker;
 
-pub use journal::{Journal, Position};
 pub use keeping::{Keeping, Summary, WitnessAddress, Witnesses, verify};
 pub use ownership::{MAX_POLICY_LEN, Policy, PolicyError};
 pub use server::Server;

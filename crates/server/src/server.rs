@@ -3,13 +3,20 @@
 use std::sync::Arc;
 
 use sealkv_attest::Platform;
-use sealkv_store_core::{Engine, Keyspace, Locks, NoEffects, UnixMillis};
+use sealkv_journal::{Journal, State, Stored, Surroundings};
+use sealkv_store_core::arena::{ArenaSource, HeapSource};
+use sealkv_store_core::{
+    Config, Engine, Keyspace, Locks, MIN_MEMORY, MemoryLimit, NoEffects, Seed, UnixMillis,
+};
 
 use crate::budget::Budget;
-use crate::clock::Clock;
+use crate::clock::{Clock, Now};
 use crate::counters::Counters;
-use crate::ownership::{Succession, Throttle};
-use crate::{Journal, Settings, SettingsError, Worker};
+use crate::jobs::Jobs;
+use crate::keeping::Folder;
+use crate::ownership::{Charter, Regime, Succession, Throttle};
+use crate::restore::Restorer;
+use crate::{Keeping, Settings, SettingsError, Summary, Worker};
 
 /// How many databases `SELECT` chooses from. Each is one keyspace of the engine.
 pub(crate) const DATABASES: u16 = 16;
@@ -22,7 +29,12 @@ pub(crate) const REDIS_VERSION: &str = "7.2.4";
 pub struct Server(Arc<Shared>);
 
 pub(crate) struct Shared {
-    pub engine: Engine,
+    pub engine: Arc<Engine>,
+    /// `None` for a store in memory only.
+    pub folder: Option<Folder>,
+    /// Only a server that awaits a restore has one.
+    pub restorer: Option<Arc<Restorer>>,
+    pub jobs: Jobs,
     pub settings: Settings,
     pub platform: Arc<dyn Platform>,
     /// It tells clients one start from another.
@@ -32,12 +44,67 @@ pub(crate) struct Shared {
     pub counters: Counters,
     pub succession: Succession,
     pub throttle: Throttle,
-    /// The cap on the arena that the server was started with.
-    pub host_memory_cap: Option<u64>,
+    /// The memory limit that the server was started with.
+    pub host_limit: MemoryLimit,
+}
+
+impl Shared {
+    fn new(
+        engine: Arc<Engine>,
+        host_limit: MemoryLimit,
+        regime: Regime,
+        settings: Settings,
+        platform: Arc<dyn Platform>,
+    ) -> Result<Self, SettingsError> {
+        engine.key(Keyspace(DATABASES - 1), b"").map_err(|_| SettingsError::TooFewKeyspaces)?;
+        let (mut run_id, mut spread) = ([0; 20], [0; 8]);
+        platform.fill_random(&mut run_id)?;
+        platform.fill_random(&mut spread)?;
+        Ok(Self {
+            engine,
+            folder: None,
+            restorer: None,
+            jobs: Jobs::default(),
+            budget: Arc::new(Budget::new(settings.buffer_budget)),
+            settings,
+            platform,
+            run_id,
+            clock: Clock::default(),
+            counters: Counters::default(),
+            succession: Succession::new(regime),
+            throttle: Throttle::new(u64::from_le_bytes(spread)),
+            host_limit,
+        })
+    }
+
+    #[inline]
+    pub fn journal(&self) -> Option<&Journal> {
+        self.folder.as_ref().map(|folder| &folder.journal)
+    }
+
+    /// Like [`Clock::with_now`], once the journal has been told the time.
+    #[inline]
+    pub fn with_now<T>(&self, pass_on: impl FnOnce(Now) -> T) -> T {
+        self.clock.with_now(|now| {
+            if let Some(journal) = self.journal() {
+                journal.tick(now.unix_millis(), now.uptime);
+            }
+            pass_on(now)
+        })
+    }
+
+    /// A store in memory only is always serving.
+    #[inline]
+    pub fn state(&self) -> State {
+        match self.journal() {
+            Some(journal) if !journal.is_serving() => journal.state(),
+            _ => State::Serving,
+        }
+    }
 }
 
 impl Server {
-    /// A server for `engine`, with a new identity from `platform`.
+    /// A server for `engine`, in memory only, with a new identity from `platform`.
     ///
     /// # Errors
     /// A setting is out of range, the engine has fewer than 16 keyspaces, or the platform failed.
@@ -47,82 +114,100 @@ impl Server {
         platform: Arc<dyn Platform>,
     ) -> Result<Self, SettingsError> {
         settings.check()?;
-        engine.key(Keyspace(DATABASES - 1), b"").map_err(|_| SettingsError::TooFewKeyspaces)?;
-        let mut run_id = [0; 20];
-        platform.fill_random(&mut run_id).map_err(SettingsError::Platform)?;
-        let mut spread = [0; 8];
-        platform.fill_random(&mut spread).map_err(SettingsError::Platform)?;
-        let throttle = Throttle::new(u64::from_le_bytes(spread));
-        let succession =
-            Succession::new(&*platform, settings.await_init).map_err(SettingsError::Platform)?;
-        let host_memory_cap =
-            engine.lock(Locks::ALL, UnixMillis(0), &mut NoEffects).stats().limit.max_bytes;
-        let budget = Arc::new(Budget::new(settings.buffer_budget));
-        let (clock, counters) = Default::default();
-        Ok(Self(Arc::new(Shared {
-            engine,
-            settings,
-            platform,
-            run_id,
-            budget,
-            clock,
-            counters,
-            succession,
-            throttle,
-            host_memory_cap,
-        })))
+        let regime = Regime::unowned(&*platform, settings.await_init, None)?;
+        let limit = engine.lock(Locks::ALL, UnixMillis(0), &mut NoEffects).stats().limit;
+        Ok(Self(Arc::new(Shared::new(Arc::new(engine), limit, regime, settings, platform)?)))
     }
 
-    /// A server for the store in a folder. Its journal is still loading.
+    /// A server for the store in a folder, which may be empty. It answers `LOADING` until the host
+    /// has called [`Journal::load`].
+    ///
+    /// # Errors
+    /// As for [`Server::new`]; or the journal refuses the folder; or the store is owned, and the
+    /// flags or the mode are not those of its charter.
     pub fn open(
-        _keeping: crate::Keeping,
-        _config: &sealkv_store_core::Config,
-        _arenas: &mut dyn sealkv_store_core::arena::ArenaSource,
-        _settings: Settings,
-        _platform: Arc<dyn Platform>,
+        keeping: Keeping,
+        config: &Config,
+        arenas: &mut dyn ArenaSource,
+        settings: Settings,
+        platform: Arc<dyn Platform>,
     ) -> Result<Self, SettingsError> {
-        todo!()
+        settings.check()?;
+        let stored = Stored::read(keeping.surroundings.clone())?;
+        let charter = Charter::read(stored.charter(), platform.mode())?;
+        let policy = charter.as_ref().map(|charter| &charter.owner.policy);
+        let arrangement = keeping.arrange(policy, platform.mode())?;
+        let witness = keeping.witnesses.open(&arrangement.witness)?;
+        let (mut terms, regime);
+        if let Some(charter) = charter {
+            terms = charter.terms(&arrangement, &platform)?;
+            terms.charter = stored.charter().to_vec().into();
+            regime = Regime::owned(&*platform, charter, Some(arrangement))?;
+        } else {
+            terms = arrangement.terms();
+            regime = Regime::unowned(&*platform, settings.await_init, Some(arrangement))?;
+        }
+        let limit = regime.memory_limit(config.limit);
+        let journal = stored.open(terms, witness, &Config { limit, ..*config }, arenas)?;
+
+        let engine = Arc::clone(journal.engine());
+        let mut shared = Shared::new(engine, config.limit, regime, settings, platform)?;
+        shared.clock = Clock::starting_at(journal.time());
+        shared.folder = Some(Folder { journal, keeping });
+        Ok(Self(Arc::new(shared)))
     }
 
-    /// A server that serves only attestation and `SEALKV RESTORE`.
+    /// A server that serves only attestation and `SEALKV RESTORE`, which copies the folder or
+    /// backup `source` into the empty folder `target`. That runs on a thread which it starts itself.
+    ///
+    /// # Errors
+    /// A setting is out of range, or the platform failed.
     pub fn await_restore(
-        _source: sealkv_journal::Surroundings,
-        _target: crate::Keeping,
-        _config: &sealkv_store_core::Config,
-        _arenas: Box<dyn sealkv_store_core::arena::ArenaSource + Send>,
-        _settings: Settings,
-        _platform: Arc<dyn Platform>,
+        source: Surroundings,
+        target: Keeping,
+        config: &Config,
+        arenas: Box<dyn ArenaSource + Send>,
+        settings: Settings,
+        platform: Arc<dyn Platform>,
     ) -> Result<Self, SettingsError> {
-        todo!()
+        settings.check()?;
+        let regime = Regime::restoring(&*platform)?;
+        // Workers need an engine to lock. No command reaches this one.
+        let smallest = Config { trusted_memory: MIN_MEMORY, shards: Some(1), ..Config::default() };
+        let seed = Seed::draw(|bytes| platform.fill_random(bytes))?;
+        let idle = Engine::new(&smallest, &seed, &mut HeapSource).map_err(|it| it.to_string())?;
+        let restorer = Restorer::new(source, target, *config, arenas, Arc::clone(&platform));
+        let mut shared = Shared::new(Arc::new(idle), config.limit, regime, settings, platform)?;
+        shared.restorer = Some(Arc::new(restorer));
+        Ok(Self(Arc::new(shared)))
     }
 
-    /// The journal, if there is a folder.
+    /// The journal, if there is a folder. The host loads it, runs its threads and closes it.
     #[must_use]
-    pub fn journal(&self) -> Option<&sealkv_journal::Journal> {
-        None
+    pub fn journal(&self) -> Option<&Journal> {
+        self.0.journal()
     }
 
     /// What the start-up notice says.
     #[must_use]
-    pub fn summary(&self) -> crate::Summary {
-        crate::Summary { ownership: self.0.succession.current().ownership, durability: None }
+    pub fn summary(&self) -> Summary {
+        let regime = self.0.succession.current();
+        let kept = regime.arrangement.as_ref();
+        Summary {
+            ownership: regime.ownership,
+            durability: kept.map(|it| (it.fsync, it.witness.kind(), it.strict_reads)),
+        }
     }
 
-    /// Whether a restore has succeeded, and its reply was delivered.
+    /// Whether a restore has succeeded, and its client has the reply or is gone.
     #[must_use]
     pub fn is_finished(&self) -> bool {
-        false
+        self.0.restorer.as_ref().is_some_and(|restorer| restorer.is_finished())
     }
 
-    /// A worker for one thread. It records no effects and holds no reply back.
+    /// A worker for one thread.
     #[must_use]
     pub fn worker(&self) -> Worker {
-        self.worker_with_journal(Box::new(NoEffects))
-    }
-
-    /// A worker that passes every effect to `journal`, and sends replies as it releases them.
-    #[must_use]
-    pub fn worker_with_journal(&self, journal: Box<dyn Journal>) -> Worker {
-        Worker::new(Arc::clone(&self.0), journal)
+        Worker::new(Arc::clone(&self.0))
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use sealkv_attest::PlatformError;
+use sealkv_journal::Refusal;
 
 const MIB: usize = 1024 * 1024;
 
@@ -80,7 +81,7 @@ pub enum SettingsError {
     /// The platform gave no random bytes or no evidence.
     Platform(PlatformError),
     /// The journal refuses the folder.
-    Refused(sealkv_journal::Refusal),
+    Refused(Refusal),
     /// The flags, the mode or the folder do not fit the store, for this reason.
     Unfit(String),
 }
@@ -101,3 +102,21 @@ impl fmt::Display for SettingsError {
 }
 
 impl std::error::Error for SettingsError {}
+
+impl From<PlatformError> for SettingsError {
+    fn from(error: PlatformError) -> Self {
+        Self::Platform(error)
+    }
+}
+
+impl From<Refusal> for SettingsError {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<String> for SettingsError {
+    fn from(cause: String) -> Self {
+        Self::Unfit(cause)
+    }
+}

@@ -49,7 +49,8 @@ impl Store {
     /// `choose` gets the certificate's own leaf and another, and picks the one whose key signs.
     pub fn with_key(platform: &dyn Platform, choose: fn(Leaf, Leaf) -> Leaf) -> Self {
         let authority = Authority::new(platform).unwrap();
-        let issue = || authority.issue(platform, &["elsewhere".into()], Ownership::Owned, [0; 32]);
+        let issue =
+            || authority.issue(platform, &["elsewhere".into()], Ownership::Owned, [0; 32], None);
         let leaf = issue().unwrap();
         let chain = vec![leaf.certificate.clone().into(), authority.certificate().to_vec().into()];
         let key = PrivatePkcs8KeyDer::from(choose(leaf, issue().unwrap()).private_key.to_vec());

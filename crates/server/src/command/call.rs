@@ -4,10 +4,11 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
+use sealkv_journal::State;
 use sealkv_resp::{MAX_HEADER_LEN, Sink, Writer, parse_integer};
 use sealkv_store_core::{Error, Found, Key, Keyspace, Kind, Transaction, Write};
 
-use super::{Failure, Outcome, Plan, multi};
+use super::{Failure, Outcome, Plan, availability, multi};
 use crate::budget::{Budget, Lease};
 use crate::buffer::Buffer;
 use crate::clock::Now;
@@ -75,6 +76,8 @@ pub(crate) struct Call<'c, 'e> {
     pub workspace: &'c mut Workspace,
     pub shared: &'c Shared,
     pub regime: &'c Regime,
+    /// What the journal could do once the locks were held.
+    pub state: &'c State,
     pub now: Now,
 }
 
@@ -97,6 +100,12 @@ impl<'c, 'e> Call<'c, 'e> {
             Plan::Run(..) | Plan::UnknownCommand
                 if (self.session.in_refused_multi || matches!(plan, Plan::UnknownCommand))
                     && let Some(refusal) = multi::refusal(self.arguments[0], self.session) =>
+            {
+                Err(refusal)
+            }
+            Plan::Run(command, _)
+                if !matches!(self.state, State::Serving)
+                    && let Err(refusal) = availability::check(self, command) =>
             {
                 Err(refusal)
             }

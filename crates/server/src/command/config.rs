@@ -23,15 +23,18 @@ pub(super) fn get(call: &mut Call) -> Outcome {
         return Err(format!("ERR CONFIG GET takes at most {MAX_PATTERNS} patterns").into());
     }
     let (settings, stats) = (&call.shared.settings, call.store.stats());
+    let (kept, limit) =
+        (call.regime.arrangement.as_ref(), call.regime.memory_limit(call.shared.host_limit));
     let all = [
-        ("appendonly", "no".to_owned()),
+        ("appendfsync", kept.map(|it| it.fsync).unwrap_or_default().to_string()),
+        ("appendonly", if kept.is_some() { "yes" } else { "no" }.to_owned()),
         ("bind", settings.host.bind.clone()),
         ("buffer-memory", settings.buffer_budget.to_string()),
         ("cluster-enabled", "no".to_owned()),
         ("databases", DATABASES.to_string()),
         ("maxclients", call.regime.max_connections(settings.max_connections).to_string()),
-        ("maxmemory", stats.limit.max_bytes.unwrap_or(0).to_string()),
-        ("maxmemory-policy", stats.limit.policy.to_string()),
+        ("maxmemory", limit.max_bytes.unwrap_or(0).to_string()),
+        ("maxmemory-policy", limit.policy.to_string()),
         ("notify-keyspace-events", String::new()),
         ("port", settings.host.port.to_string()),
         ("proto-max-bulk-len", MAX_BULK_LEN.to_string()),

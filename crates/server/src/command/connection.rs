@@ -5,7 +5,7 @@ use sealkv_store_core::Keyspace;
 
 use super::call::is;
 use super::{Call, Failure, Outcome, client, login};
-use crate::connection::{Replies, ReplySink, Wait};
+use crate::connection::{Replies, ReplySink, Wait, write_logs};
 use crate::ownership::Access;
 use crate::server::REDIS_VERSION;
 
@@ -110,15 +110,10 @@ pub(super) fn hello(call: &mut Call) -> Outcome {
 pub(super) fn wait(call: &mut Call) -> Outcome {
     let replicas = call.integer(1)?;
     let deadline = deadline(call, 2)?;
-    wait_for(call, replicas, Wait { deadline, answer: |reply| reply.integer(0) })
+    wait_for(call, replicas, deadline, |reply| reply.integer(0))
 }
 
 pub(super) fn waitaof(call: &mut Call) -> Outcome {
-    fn no_logs(reply: &mut Writer<ReplySink<'_>>) {
-        reply.array(2);
-        reply.integer(0);
-        reply.integer(0);
-    }
     let local = call.integer(1)?;
     if !matches!(local, 0 | 1) {
         return Err(Failure::new("ERR value is out of range, value must between 0 and 1"));
@@ -126,19 +121,33 @@ pub(super) fn waitaof(call: &mut Call) -> Outcome {
     let replicas = call.integer(2).ok().filter(|&replicas| replicas >= 0);
     let replicas = replicas.ok_or(Failure::new("ERR value is out of range, must be positive"))?;
     let deadline = deadline(call, 3)?;
-    if local == 1 {
-        let text = "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.";
-        return Err(Failure::new(text));
+    match call.shared.journal() {
+        None if local == 1 => Err(Failure::new(
+            "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
+        )),
+        Some(journal) if local == 1 => {
+            let (barrier, wants_replicas) = (journal.barrier(), replicas > 0);
+            call.session.wait = Some(Wait::Log { barrier, deadline, wants_replicas });
+            Ok(())
+        }
+        Some(journal) if journal.status().unwitnessed_bytes == 0 => {
+            wait_for(call, replicas, deadline, write_logs::<1>)
+        }
+        _ => wait_for(call, replicas, deadline, write_logs::<0>),
     }
-    wait_for(call, replicas, Wait { deadline, answer: no_logs })
 }
 
 /// No replica ever answers, so to wait for any is to wait for the time-out.
-fn wait_for(call: &mut Call, replicas: i64, wait: Wait) -> Outcome {
+fn wait_for(
+    call: &mut Call,
+    replicas: i64,
+    deadline: u64,
+    answer: fn(&mut Writer<ReplySink<'_>>),
+) -> Outcome {
     if replicas > 0 {
-        call.session.wait = Some(wait);
+        call.session.wait = Some(Wait::Replicas { deadline, answer });
     } else {
-        (wait.answer)(&mut call.reply);
+        answer(&mut call.reply);
     }
     Ok(())
 }

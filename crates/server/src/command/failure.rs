@@ -1,6 +1,7 @@
 //! Error replies. Where Valkey has one for the same cause, the text is Valkey's.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 use sealkv_attest::PlatformError;
 use sealkv_store_core::{Error, Shortage};
@@ -12,6 +13,7 @@ use crate::glob::TooCostly;
 pub(super) const MAX_QUOTED: usize = 128;
 
 /// The text of an error reply, its code first. It may quote a request, so it has no `Debug`.
+#[derive(Clone)]
 pub(crate) struct Failure(Cow<'static, [u8]>);
 
 impl Failure {
@@ -21,6 +23,17 @@ impl Failure {
         Self::new("WRONGTYPE Operation against a key holding the wrong kind of value");
     pub const NO_OWNER: Self =
         Self::new("ERR this store has no owner yet; give it one with `sealkv init`");
+    pub const NO_CREDENTIAL: Self = Self::new(
+        "NOAUTH this store has an owner, and this takes the owner's credential (--credential)",
+    );
+    pub const WRONG_CREDENTIAL: Self =
+        Self::new("WRONGPASS that is not the credential of this store's owner");
+    pub const NO_FOLDER: Self = Self::new(
+        "ERR this store is in memory only; start the server with --dir to keep it on disk",
+    );
+    pub const UNCONFIRMED: Self = Self::new(
+        "UNCONFIRMED the outcome is unknown: the log or the witness did not confirm it, so a write may or may not last",
+    );
     pub const NO_BUDGET: Self = Self::new(
         "ERR the server's buffer budget has no room for this command; ask for less or try again",
     );
@@ -30,6 +43,10 @@ impl Failure {
 
     pub const fn new(text: &'static str) -> Self {
         Self(Cow::Borrowed(text.as_bytes()))
+    }
+
+    pub fn because(cause: impl Display) -> Self {
+        format!("ERR {cause}").into()
     }
 
     /// A text around something that the client sent.
@@ -74,6 +91,17 @@ impl From<Error> for Failure {
             Error::Full(_) => format!("OOM {error}").into(),
             _ => format!("ERR {error}").into(),
         }
+    }
+}
+
+impl From<sealkv_journal::Failure> for Failure {
+    fn from(failure: sealkv_journal::Failure) -> Self {
+        let code = match failure {
+            sealkv_journal::Failure::Integrity(_) => "INTEGRITY",
+            sealkv_journal::Failure::Unavailable(_) => "MISCONF",
+            sealkv_journal::Failure::Unconfirmed(_) => "UNCONFIRMED",
+        };
+        format!("{code} {failure}").into()
     }
 }
 

@@ -3,10 +3,12 @@
 use std::fmt::{Display, Write};
 
 use sealkv_attest::Ownership;
+use sealkv_journal::{Job, Journal, Origin, Progress, State};
 use sealkv_resp::Decimal;
 use sealkv_store_core::{Keyspace, Stats};
 
 use super::call::is;
+use super::owner::job_name;
 use super::{Call, Outcome};
 use crate::server::{DATABASES, REDIS_VERSION};
 
@@ -91,14 +93,73 @@ fn clients(report: &mut Report, call: &Call, _: &Stats) {
 
 fn memory(report: &mut Report, call: &Call, stats: &Stats) {
     report.size("used_memory", stats.arena_used);
-    report.size("maxmemory", stats.limit.max_bytes.unwrap_or(0));
-    report.field("maxmemory_policy", stats.limit.policy);
+    let limit = call.regime.memory_limit(call.shared.host_limit);
+    report.size("maxmemory", limit.max_bytes.unwrap_or(0));
+    report.field("maxmemory_policy", limit.policy);
     report.field("mem_clients_normal", call.shared.budget.used());
 }
 
-fn persistence(report: &mut Report, _: &Call, _: &Stats) {
-    for name in ["loading", "async_loading", "rdb_bgsave_in_progress", "aof_enabled"] {
-        report.field(name, 0);
+fn persistence(report: &mut Report, call: &Call, _: &Stats) {
+    let status = call.shared.journal().map(Journal::status);
+    let progress = status.as_ref().and_then(|status| status.progress);
+    let is_loading = *call.state == State::Loading;
+    let is_saving =
+        call.shared.is_saving() || progress.is_some_and(|it| it.job == Some(Job::Snapshot));
+    report.field("loading", u8::from(is_loading));
+    report.field("async_loading", 0);
+    report.field("rdb_bgsave_in_progress", u8::from(is_saving));
+    report.field("aof_enabled", u8::from(status.is_some()));
+    report.field("aof_rewrite_in_progress", u8::from(is_saving));
+    report.field("aof_rewrite_scheduled", 0);
+    let Some(status) = status else { return };
+    let verdict = |failed: bool| if failed { "err" } else { "ok" };
+    report.field("rdb_changes_since_last_save", status.changes);
+    report.field("rdb_last_save_time", status.snapshot_time.0 / 1000);
+    report.field("rdb_last_bgsave_status", verdict(status.snapshot_failed));
+    report.field("rdb_saves", status.snapshots);
+    report.field("aof_last_bgrewrite_status", verdict(status.snapshot_failed));
+    report.field("aof_last_write_status", verdict(matches!(call.state, State::Outage(_))));
+    report.field("aof_current_size", status.snapshot_bytes + status.log_bytes);
+    report.field("aof_base_size", status.snapshot_bytes);
+    if is_loading {
+        report.field("loading_loaded_perc", format_args!("{:.2}", progress.map_or(0.0, percent)));
+    }
+}
+
+fn percent(progress: Progress) -> f64 {
+    100.0 * progress.done as f64 / progress.total.max(1) as f64
+}
+
+/// The part of the section `Sealkv` that is about the folder.
+fn durability(report: &mut Report, call: &Call) {
+    let (Some(journal), Some(kept)) = (call.shared.journal(), &call.regime.arrangement) else {
+        return report.field("durability", "memory");
+    };
+    let status = journal.status();
+    match call.state {
+        State::Loading => report.field("durability", "loading"),
+        State::Outage(cause) => {
+            report.field("durability", "outage");
+            // The text may be the host's.
+            report.field("outage_cause", cause.replace(char::is_control, " "));
+        }
+        _ => report.field("durability", "ok"),
+    }
+    report.field("fsync", kept.fsync);
+    report.field("witness", kept.witness.kind());
+    report.field("strict_reads", u8::from(kept.strict_reads));
+    report.field("term", status.term);
+    let origin = match status.origin {
+        Origin::New => "new",
+        Origin::Cold => "cold",
+        Origin::Warm => "warm",
+    };
+    report.field("start", origin);
+    report.field("log_bytes", status.log_bytes);
+    report.field("unwitnessed_bytes", status.unwitnessed_bytes);
+    if let Some(progress) = status.progress {
+        report.field("job", job_name(progress.job));
+        report.field("job_perc", format_args!("{:.2}", percent(progress)));
     }
 }
 
@@ -157,9 +218,13 @@ fn sealkv(report: &mut Report, call: &Call, stats: &Stats) {
     report.field("buffer_budget_used", budget.used());
     report.field("buffer_budget_peak", budget.peak());
     report.field("clock_skew_ms", call.shared.clock.skew_millis());
+    durability(report, call);
 }
 
 fn keyspace(report: &mut Report, call: &Call, _: &Stats) {
+    if *call.state == State::Loading {
+        return;
+    }
     for index in 0..DATABASES {
         // The other sections matter most when this one cannot be made.
         let Ok(counts) = call.store.count(Keyspace(index)) else {

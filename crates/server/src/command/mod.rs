@@ -1,9 +1,10 @@
 //! Commands: one [`table`] describes them, a [`Plan`] says what a request needs, and a [`Call`]
 //! runs it. Handlers live in a file for each family.
 //!
-//! A handler takes no lock and does no I/O: it works on the transaction in its `Call`, whoever
+//! A handler, unless it runs alone, takes no lock and waits for nothing: it works on the transaction in its `Call`, whoever
 //! opened that. A handler that fails has changed nothing, and its partial reply is taken back.
 
+mod availability;
 mod call;
 mod client;
 mod config;
@@ -16,6 +17,8 @@ mod keys;
 mod login;
 mod multi;
 mod numbers;
+mod owner;
+mod persistence;
 mod plan;
 mod scan;
 mod spec;

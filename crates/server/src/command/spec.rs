@@ -43,8 +43,9 @@ named_bits! {
         7 STALE "stale",
         8 FAST "fast",
         9 NO_AUTH "no_auth",
-        10 NO_MULTI "no_multi",
-        11 ALLOW_BUSY "allow_busy",
+        10 NO_ASYNC_LOADING "no_async_loading",
+        11 NO_MULTI "no_multi",
+        12 ALLOW_BUSY "allow_busy",
     }
 }
 
@@ -94,6 +95,8 @@ pub(crate) enum Scope {
     Keys,
     /// The whole store.
     Store,
+    /// Nothing; but it may change a setting of the connection.
+    Settings,
     /// Nothing; but it may change the database or the user, under which later requests are planned.
     Session,
     /// Nothing, in a batch of its own, so that its handler may lock the whole store by itself.
@@ -194,6 +197,16 @@ impl Command {
     pub fn takes(&self, arguments: usize) -> bool {
         let arity = self.arity.unsigned_abs();
         arguments == arity || (self.arity < 0 && arguments > arity)
+    }
+
+    /// Whether its reply reveals keys or values, or acknowledges a change to them.
+    pub fn touches_data(&self) -> bool {
+        self.flags.has(Flags::WRITE.and(Flags::READONLY))
+    }
+
+    pub fn may_change_session(&self) -> bool {
+        matches!(self.scope, Scope::Settings | Scope::Session | Scope::Alone)
+            && !self.flags.has(Flags::BLOCKING)
     }
 
     pub fn categories(&self) -> Categories {

@@ -3,7 +3,8 @@
 
 use super::spec::{Categories, Command, Flags, Group, KeySpec, Scope};
 use super::{
-    client, config, connection, expiry, info, introspection, keys, login, numbers, scan, strings,
+    client, config, connection, expiry, info, introspection, keys, login, numbers, owner,
+    persistence, scan, strings,
 };
 
 const STRING: Group = Group("string", Categories::STRING);
@@ -22,7 +23,8 @@ const FAST_ANY_TIME: Flags = ANY_TIME.and(Flags::FAST);
 const UNSCRIPTED: Flags = ANY_TIME.and(Flags::NO_SCRIPT);
 const SET_UP: Flags = UNSCRIPTED.and(Flags::ALLOW_BUSY);
 const HANDSHAKE: Flags = SET_UP.and(Flags::FAST).and(Flags::NO_AUTH);
-const OWNERS: Flags = UNSCRIPTED.and(Flags::ADMIN).and(Flags::NO_AUTH).and(Flags::NO_MULTI);
+const OWNERS: Flags = Flags::ADMIN.and(Flags::NO_SCRIPT).and(Flags::NO_AUTH).and(Flags::NO_MULTI);
+const SAVES: Flags = Flags::ADMIN.and(Flags::NO_SCRIPT).and(Flags::NO_ASYNC_LOADING);
 
 const RISKY_KEYSPACE: Categories = Categories::KEYSPACE.and(Categories::DANGEROUS);
 
@@ -146,8 +148,8 @@ pub(super) static COMMANDS: &[Command] = &[
         .doc("key", "Takes away a key's expiry."),
     GENERIC.command("wait", 3, Flags::BLOCKING, connection::wait).acl(Categories::CONNECTION).tips(&[TO_SHARDS, MIN])
         .doc("replicas timeout", "Waits for replicas, of which there are none."),
-    GENERIC.command("waitaof", 4, Flags::BLOCKING, connection::waitaof).acl(Categories::CONNECTION).tips(&[TO_SHARDS, MIN])
-        .doc("local replicas timeout", "Waits for logs, of which there are none."),
+    GENERIC.command("waitaof", 4, Flags::BLOCKING, connection::waitaof).scope(Scope::Alone).acl(Categories::CONNECTION).tips(&[TO_SHARDS, MIN])
+        .doc("local replicas timeout", "Waits until the log is synced and witnessed."),
 
     CONNECTION.command("ping", -1, Flags::FAST, connection::ping).tips(&[TO_SHARDS, ALL_OK])
         .doc("[message]", "Answers PONG, or the message."),
@@ -166,19 +168,19 @@ pub(super) static COMMANDS: &[Command] = &[
     CONNECTION.container("client").doc("", "Settings of this connection.").subcommands(&[
         CONNECTION.command("client|id", 2, SET_UP, client::id)
             .doc("", "Answers the connection's number."),
-        CONNECTION.command("client|setname", 3, SET_UP, client::setname).tips(&[TO_NODES, ALL_OK])
+        CONNECTION.command("client|setname", 3, SET_UP, client::setname).scope(Scope::Settings).tips(&[TO_NODES, ALL_OK])
             .doc("name", "Names the connection."),
         CONNECTION.command("client|getname", 2, SET_UP, client::getname)
             .doc("", "Answers the connection's name."),
-        CONNECTION.command("client|setinfo", 4, SET_UP, client::setinfo).tips(&[TO_NODES, ALL_OK])
+        CONNECTION.command("client|setinfo", 4, SET_UP, client::setinfo).scope(Scope::Settings).tips(&[TO_NODES, ALL_OK])
             .doc("<LIB-NAME name | LIB-VER release>", "Records which client library is in use."),
-        CONNECTION.command("client|capa", -3, SET_UP, client::capa)
+        CONNECTION.command("client|capa", -3, SET_UP, client::capa).scope(Scope::Settings)
             .doc("capability ...", "Records what the client can handle."),
         CONNECTION.command("client|info", 2, UNSCRIPTED, client::info).tips(&[VARIES])
             .doc("", "Describes the connection."),
-        CONNECTION.command("client|reply", 3, SET_UP.and(Flags::NO_MULTI), client::reply)
+        CONNECTION.command("client|reply", 3, SET_UP.and(Flags::NO_MULTI), client::reply).scope(Scope::Settings)
             .doc("<ON | OFF | SKIP>", "Turns replies on or off, or skips the next."),
-        CONNECTION.command("client|no-touch", 3, SET_UP, client::no_touch)
+        CONNECTION.command("client|no-touch", 3, SET_UP, client::no_touch).scope(Scope::Settings)
             .doc("<ON | OFF>", "Keeps this connection's reads from counting for eviction."),
         CONNECTION.command("client|help", 2, ANY_TIME, introspection::help)
             .doc("", "Lists the subcommands."),
@@ -190,6 +192,14 @@ pub(super) static COMMANDS: &[Command] = &[
         .doc("[ASYNC | SYNC]", "Empties the database."),
     SERVER.command("flushall", -1, WRITE, keys::flushall).scope(Scope::Store).acl(RISKY_KEYSPACE).tips(&[TO_SHARDS, ALL_OK])
         .doc("[ASYNC | SYNC]", "Empties all databases."),
+    SERVER.command("save", 1, SAVES.and(Flags::NO_MULTI), persistence::save)
+        .doc("", "Writes a snapshot. Only this connection waits for it."),
+    SERVER.command("bgsave", -1, SAVES, persistence::bgsave)
+        .doc("[SCHEDULE]", "Starts a snapshot."),
+    SERVER.command("bgrewriteaof", 1, SAVES, persistence::bgrewriteaof)
+        .doc("", "Starts a snapshot, which compacts the log."),
+    SERVER.command("lastsave", 1, FAST_ANY_TIME, persistence::lastsave).acl(Categories::ADMIN.and(Categories::DANGEROUS)).tips(&[VARIES])
+        .doc("", "Answers the time of the last snapshot, in seconds."),
     SERVER.command("time", 1, FAST_ANY_TIME, info::time).tips(&[VARIES])
         .doc("", "Reads the trusted clock."),
     SERVER.command("info", -1, ANY_TIME, info::info).scope(Scope::Store).acl(Categories::DANGEROUS).tips(&[VARIES, TO_SHARDS, SPECIAL])
@@ -206,11 +216,26 @@ pub(super) static COMMANDS: &[Command] = &[
         SERVER.command("acl|help", 2, ANY_TIME, introspection::help)
             .doc("", "Lists the subcommands."),
     ]),
-    SERVER.container("sealkv").doc("", "What `sealkv init` and `sealkv policy` send.").subcommands(&[
-        SERVER.command("sealkv|init", 3, OWNERS, login::init).scope(Scope::Alone)
-            .doc("policy", "Gives an empty store an owner, and answers its id, its CA and the credential."),
-        SERVER.command("sealkv|policy", -3, OWNERS, login::policy).scope(Scope::Alone)
+    SERVER.container("sealkv").doc("", "The owner's commands, which the `sealkv` program sends.").subcommands(&[
+        SERVER.command("sealkv|init", -3, OWNERS, owner::init).scope(Scope::Alone)
+            .doc("policy [recovery-public-key]", "Gives an empty store an owner, and answers its id, its CA and the credential."),
+        SERVER.command("sealkv|policy", -3, OWNERS, owner::policy).scope(Scope::Alone)
             .doc("credential [policy [expected-hash]]", "Answers the policy, or replaces it."),
+        SERVER.command("sealkv|rotate", -2, OWNERS, owner::rotate).scope(Scope::Alone)
+            .doc("[credential]", "Seals all data under new keys."),
+        SERVER.command("sealkv|verify", -2, OWNERS, owner::verify).scope(Scope::Alone)
+            .doc("[credential]", "Checks the whole arena and all files."),
+        SERVER.command("sealkv|backup", -2, OWNERS, owner::backup).scope(Scope::Alone)
+            .doc("[credential]", "Writes a snapshot for this connection to fetch, and answers its size."),
+        SERVER.command("sealkv|fetch", 2, OWNERS, owner::fetch).scope(Scope::Alone)
+            .doc("", "Answers the next piece of the backup, or null after the last."),
+        SERVER.command("sealkv|restore", -3, OWNERS, owner::restore).scope(Scope::Alone)
+            .doc("fingerprint [CREDENTIAL credential] [RECOVERY-KEY secret] [POLICY policy] [ALLOW-ROLLBACK] [ABANDON-WITNESS]",
+                "Restores what the server was started with by --restore-from."),
+        SERVER.command("sealkv|progress", -2, OWNERS.and(ANY_TIME), owner::progress).scope(Scope::Alone)
+            .doc("[credential]", "Answers the running job's name, how much is done and the total, or null."),
+        SERVER.command("sealkv|clock", -3, OWNERS, owner::clock).scope(Scope::Alone)
+            .doc("RESET [credential]", "Sets the trusted clock to the host's, even backwards, and answers it in milliseconds."),
         SERVER.command("sealkv|help", 2, ANY_TIME, introspection::help)
             .doc("", "Lists the subcommands."),
     ]),

@@ -31,6 +31,7 @@ impl Connection {
     /// Ends the throttle's silence and an overdue login. Returns whether anything changed.
     pub fn watch_login(&mut self, now: Now) -> bool {
         if matches!(self.session.access, Access::Anonymous { since } if now.uptime >= since + LOGIN_MILLIS)
+            && !self.session.is_operator
         {
             self.abort();
             return true;
@@ -40,7 +41,9 @@ impl Connection {
 
     /// Whether it has yet to log in, or to finish its handshake.
     pub fn is_stranger(&self) -> bool {
-        matches!(self.session.access, Access::Anonymous { .. }) && !self.session.is_owner
+        matches!(self.session.access, Access::Anonymous { .. })
+            && !self.session.is_owner
+            && !self.session.is_operator
             || matches!(&self.transport, Transport::Tls(tls) if tls.is_handshaking())
     }
 

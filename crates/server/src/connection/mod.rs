@@ -10,13 +10,15 @@ mod session;
 mod table;
 mod tls;
 mod transport;
+mod wait;
 
 use sealkv_actors::{ConnectionId, TICK_MILLIS};
 use sealkv_resp::RequestParser;
 
 pub(crate) use output::{Output, ReplySink};
-pub(crate) use session::{Label, Replies, Session, Wait};
-pub(crate) use table::Connections;
+pub(crate) use session::{Label, Replies, Session};
+pub(crate) use table::{Connections, Release};
+pub(crate) use wait::{Download, Wait, write_logs};
 
 use transport::Transport;
 
@@ -67,28 +69,13 @@ impl Connection {
         }
     }
 
-    /// Answers a waiting command whose time is up. A client whose input has ended may be gone, so
-    /// it is not kept waiting.
-    pub fn end_wait_if_due(&mut self, now: Now) -> bool {
-        let due = |wait: &mut Wait| now.uptime >= wait.deadline || self.phase != Phase::Open;
-        let Some(wait) = self.session.wait.take_if(due) else { return false };
-        if self.session.end_request() {
-            let mut reply = self.output.reply(0, self.session.protocol);
-            (wait.answer)(&mut reply);
-            if reply.sink.check().is_err() {
-                self.abort();
-            }
-        }
-        true
-    }
-
     /// Runs nothing more, and closes after the replies so far.
     pub fn finish(&mut self) {
         if self.phase != Phase::Aborted {
             self.phase = Phase::Closing;
         }
         self.input.release();
-        self.session.wait = None;
+        (self.session.wait, self.session.backup) = (None, None);
     }
 
     /// Like [`Connection::finish`], with one last error.
@@ -121,7 +108,7 @@ impl Connection {
     pub fn is_over(&self) -> bool {
         match self.phase {
             Phase::Open => false,
-            Phase::Draining => self.starved && self.is_delivered(),
+            Phase::Draining => self.starved && self.session.wait.is_none() && self.is_delivered(),
             Phase::Closing => self.is_delivered(),
             Phase::Aborted => true,
         }
@@ -138,6 +125,7 @@ impl Connection {
             && (reading
                 || self.is_runnable()
                 || self.output.is_held()
+                || self.awaits_work()
                 || self.session.silent_until.is_some())
     }
 

@@ -1,12 +1,13 @@
 //! A connection's replies, from the handler that writes them until the socket has taken them.
 
+use std::mem;
 use std::sync::Arc;
 
 use sealkv_actors::{MAX_PAYLOAD, SEND_WINDOW};
+use sealkv_journal::Ticket;
 use sealkv_resp::{Protocol, Sink, Writer};
 
-use super::gate::Gate;
-use crate::Position;
+use super::gate::{Gate, count_replies};
 use crate::budget::{Budget, Exhausted, Lease};
 use crate::buffer::Buffer;
 use crate::clock::Now;
@@ -25,6 +26,10 @@ pub(crate) struct Output {
     /// frees memory, so the queue may grow by as much.
     credit: usize,
     gate: Gate,
+    /// Where the last reply ends that tells of a change to the session.
+    session_changed_until: u64,
+    /// The replies that were given up, and whose errors are not queued yet.
+    owed: usize,
     /// How many bytes have left the queue so far.
     sent: u64,
     /// How many bytes the host was sent and has not reported written.
@@ -39,6 +44,8 @@ impl Output {
             queue: Buffer::new(budget),
             credit: 0,
             gate: Gate::default(),
+            session_changed_until: 0,
+            owed: 0,
             sent: 0,
             unwritten: 0,
             window: Lease::revocable(budget),
@@ -55,7 +62,12 @@ impl Output {
     }
 
     /// Queues an error that answers no request.
+    /// It is left out while replies are owed, since it would be taken for one of them.
     pub fn push_error(&mut self, failure: &Failure) -> Result<(), Exhausted> {
+        if self.owed > 0 { Ok(()) } else { self.append_error(failure) }
+    }
+
+    fn append_error(&mut self, failure: &Failure) -> Result<(), Exhausted> {
         let mut reply = self.reply(0, Protocol::Resp2);
         reply.error(failure.text());
         reply.sink.check()
@@ -66,15 +78,48 @@ impl Output {
         self.sent + self.queue.len() as u64
     }
 
-    /// Keeps the replies from offset `from` on until `until` is released.
-    pub fn hold(&mut self, from: u64, until: Position) {
-        if from < self.end() {
-            self.gate.hold(from, until);
+    /// Keeps the replies from offset `from` on until `until` is released. There may be none yet:
+    /// with `CLIENT REPLY OFF`, it is a later reply that acknowledges a write.
+    pub fn hold(&mut self, from: u64, until: Ticket) {
+        self.gate.hold(from, until);
+    }
+
+    /// Notes that the last reply tells of a change to the session.
+    pub fn mark_session_change(&mut self) {
+        self.session_changed_until = self.end();
+    }
+
+    /// Drops the replies that are still held, and owes an error for each. Returns whether one of
+    /// them told of a change to the session.
+    pub fn give_up(&mut self, released: Ticket) -> bool {
+        let kept = self.ready(released);
+        self.owed += count_replies(&self.queue.as_slice()[kept..]);
+        self.queue.truncate(kept);
+        self.gate = Gate::default();
+        self.credit = self.credit.min(kept);
+        mem::take(&mut self.session_changed_until) > self.end()
+    }
+
+    /// Queues the errors that are owed, a few at a time: they can be far longer than what they
+    /// replace. It fails only if there is room for none, and nothing to wait for.
+    #[inline]
+    pub fn pay_owed(&mut self) -> Result<(), Exhausted> {
+        while self.owed > 0 && self.queue.len() < HIGH_WATER {
+            match self.append_error(&Failure::UNCONFIRMED) {
+                Ok(()) => self.owed -= 1,
+                Err(refused) if self.queue.is_empty() => return Err(refused),
+                Err(_) => break,
+            }
         }
+        Ok(())
+    }
+
+    pub fn owes_replies(&self) -> bool {
+        self.owed > 0
     }
 
     /// Sends, in the clear, what the gate and the window let through.
-    pub fn flush(&mut self, released: Position, send: &mut dyn FnMut(&[u8])) {
+    pub fn flush(&mut self, released: Ticket, send: &mut dyn FnMut(&[u8])) {
         let ready = self.ready(released);
         let len = self.room(ready);
         self.first(len).chunks(MAX_PAYLOAD).for_each(send);
@@ -83,7 +128,7 @@ impl Output {
     }
 
     /// How many queued bytes the gate lets through.
-    pub fn ready(&mut self, released: Position) -> usize {
+    pub fn ready(&mut self, released: Ticket) -> usize {
         let open = usize::try_from(self.gate.release(released) - self.sent).unwrap_or(usize::MAX);
         self.queue.len().min(open)
     }
@@ -129,7 +174,7 @@ impl Output {
     /// Drops the replies that have not been sent.
     pub fn drop_queue(&mut self) {
         self.queue.release();
-        self.gate = Gate::default();
+        (self.gate, self.owed) = (Gate::default(), 0);
     }
 
     pub fn discard(&mut self) {
@@ -156,7 +201,7 @@ impl Output {
     }
 
     pub fn is_saturated(&self) -> bool {
-        self.queue.len() >= HIGH_WATER + self.credit
+        self.queue.len() >= HIGH_WATER + self.credit || self.owed > 0
     }
 
     pub fn is_held(&self) -> bool {
@@ -164,7 +209,7 @@ impl Output {
     }
 
     pub fn is_delivered(&self) -> bool {
-        self.queue.is_empty() && self.unwritten == 0
+        self.queue.is_empty() && self.unwritten == 0 && self.owed == 0
     }
 
     fn paid_window(&self) -> usize {

@@ -1,14 +1,16 @@
 //! What a client has chosen for its connection, and what commands may know about it.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use sealkv_attest::Digest;
-use sealkv_resp::{Protocol, Writer};
+use sealkv_resp::Protocol;
 use sealkv_store_core::Keyspace;
 
-use super::ReplySink;
+use super::{Download, Wait};
 use crate::budget::Lease;
 use crate::ownership::Access;
+use crate::restore::Attempt;
 
 /// What `CLIENT REPLY` has set.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,15 +29,6 @@ pub(crate) struct Label {
     pub _lease: Lease,
 }
 
-/// A command that waits. No later request of its connection runs meanwhile.
-#[derive(Clone, Copy)]
-pub(crate) struct Wait {
-    /// The uptime at which it gives up.
-    pub deadline: u64,
-    /// Writes the reply that it then gives.
-    pub answer: fn(&mut Writer<ReplySink<'_>>),
-}
-
 pub(crate) struct Session {
     pub client_id: u64,
     pub peer: SocketAddr,
@@ -48,6 +41,8 @@ pub(crate) struct Session {
     pub certificate: Option<Digest>,
     /// Whether it has just made itself the store's owner, and waits for its credential.
     pub is_owner: bool,
+    /// Whether it has shown the credential or ordered a restore, which may take longer than a login.
+    pub is_operator: bool,
     /// The uptime until which the throttle holds its replies and its next request back.
     pub silent_until: Option<u64>,
     pub protocol: Protocol,
@@ -60,6 +55,9 @@ pub(crate) struct Session {
     pub library_name: Option<Label>,
     pub library_version: Option<Label>,
     pub wait: Option<Wait>,
+    pub backup: Option<Box<Download>>,
+    /// The restore that it ordered, which does not count as finished until this is dropped.
+    pub restore: Option<Arc<Attempt>>,
     /// Whether it is between a refused `MULTI` and its `EXEC`.
     pub in_refused_multi: bool,
     /// Whether no further request may run.
@@ -83,6 +81,7 @@ impl Session {
             is_encrypted: false,
             certificate: None,
             is_owner: false,
+            is_operator: false,
             silent_until: None,
             protocol: Protocol::Resp2,
             keyspace: Keyspace(0),
@@ -93,6 +92,8 @@ impl Session {
             library_name: None,
             library_version: None,
             wait: None,
+            backup: None,
+            restore: None,
             in_refused_multi: false,
             ended: false,
         }

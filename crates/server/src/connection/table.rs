@@ -9,12 +9,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use sealkv_actors::{ConnectionId, MAX_PAYLOAD, ToHost};
+use sealkv_journal::Ticket;
 use sealkv_resp::RequestParser;
 
 use super::output::PREPAID_WINDOW;
 use super::transport::Transport;
 use super::{Connection, Output, Phase, Session};
-use crate::Position;
 use crate::budget::Lease;
 use crate::buffer::Buffer;
 use crate::clock::Now;
@@ -31,6 +31,15 @@ const SLOT: usize = size_of::<Option<Box<Connection>>>() + 2 * size_of::<Connect
 const TOO_MANY: Failure = Failure::new("ERR max number of clients reached");
 const NO_ROOM: Failure =
     Failure::new("ERR the server's buffer budget has no room for more clients");
+
+/// What becomes of held replies.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Release {
+    /// Those up to this ticket leave.
+    pub until: Ticket,
+    /// Whether the others are replaced by errors.
+    pub gives_up: bool,
+}
 
 pub(crate) struct Connections {
     shared: Arc<Shared>,
@@ -181,12 +190,27 @@ impl Connections {
     }
 
     /// Tells the host what follows from each change: replies, a pause or its end, a close.
-    pub fn settle(&mut self, released: Position, now: Now, send: &mut dyn FnMut(ToHost<'_>)) {
+    /// Returns whether replies are still held.
+    pub fn settle(&mut self, release: Release, now: Now, send: &mut dyn FnMut(ToHost<'_>)) -> bool {
+        let mut holds_replies = false;
         for _ in 0..self.changed.len() {
             let Some(id) = self.changed.pop_front() else { break };
             let slot = &mut self.slots[id.0 as usize];
             let Some(connection) = slot else { continue };
-            connection.flush(released, &mut self.scratch, &mut |bytes| {
+            // A client that is told "unknown" of a SELECT or a login cannot safely go on.
+            if release.gives_up
+                && connection.output.is_held()
+                && connection.output.give_up(release.until)
+            {
+                connection.finish();
+            }
+            if connection.output.pay_owed().is_err() {
+                connection.abort();
+            }
+            if connection.awaits_work() {
+                connection.end_wait_if_done(&self.shared, now);
+            }
+            connection.flush(release.until, &mut self.scratch, &mut |bytes| {
                 send(ToHost::Send { connection: id, bytes })
             });
             if connection.wants_pause(now) != connection.paused {
@@ -194,8 +218,9 @@ impl Connections {
                 send(if connection.paused { ToHost::Pause(id) } else { ToHost::Resume(id) });
             }
             enqueue_if_runnable(&mut self.ready, connection);
-            // No message announces a release, so held replies are looked at in every run.
-            connection.in_changed = connection.output.is_held();
+            // No message announces a release or a job's end, so these are looked at in every run.
+            holds_replies |= connection.output.is_held();
+            connection.in_changed = connection.output.is_held() || connection.awaits_work();
             if connection.in_changed {
                 self.changed.push_back(id);
             } else if connection.is_over() && !connection.in_ready {
@@ -208,6 +233,7 @@ impl Connections {
                 send(ToHost::Close(id));
             }
         }
+        holds_replies
     }
 }
 

@@ -12,9 +12,9 @@ use rustls::unbuffered::{
 };
 use sealkv_actors::MAX_PAYLOAD;
 use sealkv_attest::{Digest, sha256};
+use sealkv_journal::Ticket;
 
 use super::Output;
-use crate::Position;
 use crate::budget::{Budget, Exhausted, Lease};
 use crate::buffer::Buffer;
 
@@ -180,7 +180,7 @@ impl Tls {
     pub fn flush(
         &mut self,
         output: &mut Output,
-        released: Position,
+        released: Ticket,
         scratch: &mut [u8],
         send: &mut dyn FnMut(&[u8]),
     ) -> Result<(), Broken> {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use sealkv_journal::Ticket;
+
 use super::tls::{Broken, HANDSHAKE_RECORD, Tls};
 use super::{Connection, Phase};
-use crate::Position;
 use crate::budget::{Budget, Exhausted};
 use crate::clock::Now;
 use crate::command::Failure;
@@ -84,7 +85,7 @@ impl Connection {
     /// Sends the replies that are released and that the window has room for.
     pub(super) fn flush(
         &mut self,
-        released: Position,
+        released: Ticket,
         scratch: &mut [u8],
         send: &mut dyn FnMut(&[u8]),
     ) {

@@ -8,10 +8,10 @@
 use std::mem;
 use std::ops::Range;
 
+use sealkv_journal::State;
 use sealkv_resp::{Arguments, MAX_INLINE_LEN, Parsed, RequestParser};
-use sealkv_store_core::{Key, Locks};
+use sealkv_store_core::{EffectSink, Key, Locks};
 
-use crate::Journal;
 use crate::budget::Lease;
 use crate::buffer::Buffer;
 use crate::command::{Call, Failure, Plan, STAGE_WINDOW, Workspace};
@@ -55,6 +55,19 @@ struct Turn<'b> {
     outcome: &'b mut Outcome,
 }
 
+impl Turn<'_> {
+    /// Notes what the reply that starts at offset `from` depends on. Outside [`State::Serving`] a
+    /// command has revealed only what is settled.
+    fn note_reply(&mut self, plan: Plan, from: u64, state: &State) {
+        let Plan::Run(command, _) = plan else { return };
+        if command.touches_data() && matches!(state, State::Serving) {
+            self.outcome.reveals_from.get_or_insert(from);
+        } else if command.may_change_session() && self.output.end() > from {
+            self.output.mark_session_change();
+        }
+    }
+}
+
 struct Request {
     plan: Plan,
     len: usize,
@@ -72,8 +85,8 @@ struct Outcome {
     complete_until: Option<usize>,
     /// The length and argument count of a first request that no batch has room for.
     oversized: Option<(usize, usize)>,
-    /// Where its replies start in its stream.
-    replies_from: u64,
+    /// Where in its stream the first reply starts that must wait for the journal.
+    reveals_from: Option<u64>,
 }
 
 type Member = (Box<Connection>, Outcome);
@@ -99,26 +112,28 @@ impl Batcher {
         regime: &Regime,
         connections: &mut Connections,
         workspace: &mut Workspace,
-        journal: &mut dyn Journal,
+        effects: &mut dyn EffectSink,
     ) {
         workspace.work = 0;
         while workspace.work < RUN_WORK
             && shared.succession.is_current(regime)
             && self.gather(connections)
         {
-            self.room.run(&mut self.members, shared, regime, workspace, journal);
+            self.room.run(&mut self.members, shared, regime, workspace, effects);
             if let Some(size) = self.members[0].1.oversized {
-                run_oversized(&mut self.members[0], size, shared, regime, workspace, journal);
+                run_oversized(&mut self.members[0], size, shared, regime, workspace, effects);
             }
             workspace.work += self.members.len();
 
-            let (recorded, now) = (journal.recorded(), shared.clock.now());
+            let (mut ticket, now) = (None, shared.clock.now());
             let served = self.members.iter().take_while(|(_, outcome)| outcome.had_turn).count();
             for (connection, _) in self.members.drain(served..).rev() {
                 connections.put_back(connection, false);
             }
             for (mut connection, outcome) in self.members.drain(..) {
-                connection.output.hold(outcome.replies_from, recorded);
+                if let Some((from, journal)) = outcome.reveals_from.zip(shared.journal()) {
+                    connection.output.hold(from, *ticket.get_or_insert_with(|| journal.ticket()));
+                }
                 connection.input.consume(outcome.consumed);
                 connection.input.trim_if_large();
                 connection.starved =
@@ -140,8 +155,7 @@ impl Batcher {
             && let Some(connection) = connections.take_ready()
         {
             input += connection.input.len();
-            let outcome = Outcome { replies_from: connection.output.end(), ..Outcome::default() };
-            self.members.push((connection, outcome));
+            self.members.push((connection, Outcome::default()));
         }
         !self.members.is_empty()
     }
@@ -154,12 +168,12 @@ fn run_oversized(
     shared: &Shared,
     regime: &Regime,
     workspace: &mut Workspace,
-    journal: &mut dyn Journal,
+    effects: &mut dyn EffectSink,
 ) {
     let text = len.min(MAX_INLINE_LEN);
     if let Ok(_lease) = Lease::fixed(&shared.budget, Room::footprint(1, 1, arguments, text)) {
         let member = std::slice::from_mut(member);
-        return Room::new(1, 1, arguments, text).run(member, shared, regime, workspace, journal);
+        return Room::new(1, 1, arguments, text).run(member, shared, regime, workspace, effects);
     }
     let (connection, outcome) = member;
     workspace.work += arguments;
@@ -198,7 +212,7 @@ impl Room {
         shared: &Shared,
         regime: &Regime,
         workspace: &mut Workspace,
-        journal: &mut dyn Journal,
+        effects: &mut dyn EffectSink,
     ) {
         let arguments = recycle(mem::take(&mut self.arguments));
         let mut batch = Batch {
@@ -209,13 +223,14 @@ impl Room {
             arguments: Arguments::new(arguments, &mut self.inline_text),
             keys: recycle(mem::take(&mut self.keys)),
             locks: Locks::NONE,
+            state: shared.state(),
         };
         for (connection, outcome) in members {
             if !batch.plan_turn(connection, outcome) {
                 break;
             }
         }
-        batch.execute(workspace, journal);
+        batch.execute(workspace, effects);
 
         self.turns = recycle(batch.turns);
         self.keys = recycle(batch.keys);
@@ -232,6 +247,8 @@ struct Batch<'b> {
     arguments: Arguments<'b>,
     keys: Vec<Key<'b>>,
     locks: Locks,
+    /// As of before the keys were hashed, so that no hash from during a load is ever used.
+    state: State,
 }
 
 impl<'b> Batch<'b> {
@@ -300,15 +317,20 @@ impl<'b> Batch<'b> {
         has_room && self.requests.len() < self.requests.capacity()
     }
 
-    fn execute(&mut self, workspace: &mut Workspace, journal: &mut dyn Journal) {
+    fn execute(&mut self, workspace: &mut Workspace, effects: &mut dyn EffectSink) {
         let (shared, keys) = (self.shared, &mut self.keys[..]);
-        let now = shared.clock.now();
-        let mut store = shared.engine.lock(self.locks, now.unix_millis(), journal);
+        let has_engine = matches!(self.state, State::Serving | State::Outage(_));
+        let locks = if has_engine { self.locks } else { Locks::NONE };
+        let (now, mut store) =
+            shared.with_now(|now| (now, shared.engine.lock(locks, now.unix_millis(), effects)));
         if !shared.succession.is_current(self.regime) {
             // Nobody has had a turn, so all is planned again under the new one.
             return;
         }
-        let mut staged = 0;
+        if has_engine {
+            self.state = shared.state();
+        }
+        let mut staged = if has_engine { 0 } else { usize::MAX };
         for turn in &mut self.turns {
             turn.outcome.had_turn = true;
             for request in &self.requests[turn.requests.clone()] {
@@ -317,6 +339,7 @@ impl<'b> Batch<'b> {
                     staged = keys.len().min(request.keys.start + STAGE_WINDOW);
                     store.stage(&mut keys[request.keys.start..staged]);
                 }
+                let reply_from = turn.output.end();
                 let mut call = Call {
                     arguments: &self.arguments.as_slice()[request.arguments.clone()],
                     keys: &keys[request.keys.clone()],
@@ -327,9 +350,13 @@ impl<'b> Batch<'b> {
                     workspace,
                     shared,
                     regime: self.regime,
+                    state: &self.state,
                     now,
                 };
                 call.answer(request.plan, request.len);
+                if shared.folder.is_some() {
+                    turn.note_reply(request.plan, reply_from, &self.state);
+                }
                 turn.outcome.consumed += request.len;
                 let stopped = turn.session.ended || turn.session.wait.is_some();
                 if stopped || turn.output.is_saturated() || workspace.work >= RUN_WORK {

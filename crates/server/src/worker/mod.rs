@@ -10,13 +10,14 @@ use std::sync::Arc;
 use sealkv_actors::{
     Actor, ConnectionId, MAX_OPENINGS, MAX_PAYLOAD, Progress, TICK_MILLIS, ToHost, ToTrusted,
 };
+use sealkv_journal::State;
 use sealkv_resp::{Protocol, Writer};
+use sealkv_store_core::{EffectSink, NoEffects};
 
-use crate::Journal;
 use crate::budget::Lease;
 use crate::clock::Now;
 use crate::command::{Failure, Workspace};
-use crate::connection::{Connection, Connections};
+use crate::connection::{Connection, Connections, Release};
 use crate::ownership::Regime;
 use crate::server::Shared;
 use batch::Batcher;
@@ -30,8 +31,13 @@ const IDLE_MILLIS: u64 = 1000;
 /// How long clients have to take their replies after [`ToTrusted::Stop`].
 const STOP_GRACE_MILLIS: u64 = 2000;
 
+/// This long before the grace ends, what still waits for the journal is answered with an error.
+const LAST_CALL_MILLIS: u64 = 300;
+
+const STOPPING: Failure = Failure::new("ERR the server is stopping");
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
+enum Stage {
     Serving,
     Stopping { deadline: u64 },
     Stopped,
@@ -40,7 +46,7 @@ enum State {
 /// The trusted side of one thread. The host drives it as an [`Actor`].
 pub struct Worker {
     shared: Arc<Shared>,
-    journal: Box<dyn Journal>,
+    effects: Box<dyn EffectSink + Send>,
     /// The regime under which its connections were admitted.
     regime: Arc<Regime>,
     connections: Connections,
@@ -52,19 +58,22 @@ pub struct Worker {
     next_sweep: u64,
     maintenance_due: bool,
     refusals_seen: usize,
-    state: State,
+    stage: Stage,
     _footprint: Lease,
 }
 
 impl Worker {
-    pub(crate) fn new(shared: Arc<Shared>, journal: Box<dyn Journal>) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
         let rejected = Vec::with_capacity(MAX_OPENINGS);
         let footprint = Batcher::FOOTPRINT
             + Workspace::FOOTPRINT
             + MAX_PAYLOAD
             + MAX_OPENINGS * size_of::<(ConnectionId, Failure)>();
         Self {
-            journal,
+            effects: match shared.journal() {
+                Some(journal) => Box::new(journal.recorder()),
+                None => Box::new(NoEffects),
+            },
             regime: shared.succession.current(),
             connections: Connections::new(Arc::clone(&shared)),
             batcher: Batcher::new(),
@@ -74,7 +83,7 @@ impl Worker {
             next_sweep: 0,
             maintenance_due: false,
             refusals_seen: 0,
-            state: State::Serving,
+            stage: Stage::Serving,
             _footprint: Lease::for_worker(&shared.budget, footprint),
             shared,
         }
@@ -114,14 +123,45 @@ impl Worker {
         }
     }
 
+    fn is_last_call(&self) -> bool {
+        matches!(self.stage, Stage::Stopping { deadline } if self.now.uptime + LAST_CALL_MILLIS >= deadline)
+    }
+
+    /// Sends the replies that may leave, and asks the journal to hurry with the others.
+    fn settle(&mut self, send: &mut dyn FnMut(ToHost<'_>)) {
+        let journal = self.shared.journal();
+        let release = journal.map_or(Release::default(), |journal| Release {
+            gives_up: !journal.is_serving() || self.is_last_call(),
+            until: journal.released(),
+        });
+        if self.connections.settle(release, self.now, send)
+            && let Some(journal) = journal
+        {
+            journal.hurry();
+        }
+    }
+
+    /// Does a slice of background work. Returns whether more is waiting.
+    fn maintain(&mut self) -> bool {
+        let Self { shared, effects, .. } = self;
+        if self.maintenance_due {
+            self.maintenance_due = matches!(shared.state(), State::Serving)
+                && shared
+                    .with_now(|now| shared.engine.maintain(now.unix_millis(), effects.as_mut()));
+        }
+        shared.walk() | self.maintenance_due
+    }
+
     fn sweep(&mut self) {
-        let now = self.now;
+        let (now, is_last_call) = (self.now, self.is_last_call());
         self.next_sweep = now.uptime + SWEEP_MILLIS;
         self.maintenance_due = true;
-        let overdue = matches!(self.state, State::Stopping { deadline } if now.uptime >= deadline);
+        let overdue = matches!(self.stage, Stage::Stopping { deadline } if now.uptime >= deadline);
         self.connections.update_all(|connection| {
             if overdue {
                 connection.abort();
+            } else if is_last_call && connection.awaits_work() {
+                connection.finish_with(&STOPPING);
             } else if connection.quiet_for(now) >= IDLE_MILLIS {
                 connection.trim();
             }
@@ -139,17 +179,17 @@ impl Actor for Worker {
         self.follow_regime();
         let now = self.now;
         match message {
-            _ if self.state == State::Stopped => {}
+            _ if self.stage == Stage::Stopped => {}
             ToTrusted::Tick { unix_micros, elapsed_micros } => {
                 self.shared.clock.tick(unix_micros, elapsed_micros);
-                self.now = self.shared.clock.now();
+                self.now = self.shared.with_now(|now| now);
             }
             // The new client must not inherit the session of the old one.
             ToTrusted::Opened { connection, .. } if self.connections.get(connection).is_some() => {
                 self.connections.update(connection, Connection::abort);
             }
-            ToTrusted::Opened { connection, .. } if self.state != State::Serving => {
-                self.reject(connection, Failure::new("ERR the server is stopping"));
+            ToTrusted::Opened { connection, .. } if self.stage != Stage::Serving => {
+                self.reject(connection, STOPPING);
             }
             ToTrusted::Opened { connection, peer, local } => {
                 if let Err(failure) =
@@ -176,8 +216,8 @@ impl Actor for Worker {
             ToTrusted::InputEnded(connection) => {
                 self.connections.update(connection, |open| open.end_input(now));
             }
-            ToTrusted::Stop if self.state == State::Serving => {
-                self.state = State::Stopping { deadline: now.uptime + STOP_GRACE_MILLIS };
+            ToTrusted::Stop if self.stage == Stage::Serving => {
+                self.stage = Stage::Stopping { deadline: now.uptime + STOP_GRACE_MILLIS };
                 self.connections.update_all(|connection| {
                     connection.end_input(now);
                     true
@@ -188,7 +228,7 @@ impl Actor for Worker {
     }
 
     fn run(&mut self, send: &mut dyn FnMut(ToHost<'_>)) -> Progress {
-        if self.state == State::Stopped {
+        if self.stage == Stage::Stopped {
             return Progress::Idle;
         }
         for (connection, failure) in self.rejected.drain(..) {
@@ -201,24 +241,24 @@ impl Actor for Worker {
             self.sweep();
         }
         self.relieve();
-
-        self.follow_regime();
-        let Self { shared, regime, journal, connections, batcher, workspace, .. } = self;
-        batcher.serve(shared, regime, connections, workspace, journal.as_mut());
-        self.follow_regime();
-
-        let Self { shared, journal, connections, workspace, .. } = self;
-        connections.settle(journal.released(), self.now, send);
-        workspace.tally.publish(&shared.counters);
-        if self.maintenance_due {
-            let now = shared.clock.now().unix_millis();
-            self.maintenance_due = shared.engine.maintain(now, journal.as_mut());
+        if self.shared.journal().is_some_and(|journal| !journal.is_serving()) {
+            // Otherwise this run's replies would queue behind those that are given up, and go too.
+            self.settle(send);
         }
 
-        if self.state != State::Serving && connections.is_empty() {
-            self.state = State::Stopped;
+        self.follow_regime();
+        let Self { shared, regime, effects, connections, batcher, workspace, .. } = self;
+        batcher.serve(shared, regime, connections, workspace, effects.as_mut());
+        self.follow_regime();
+
+        self.settle(send);
+        self.workspace.tally.publish(&self.shared.counters);
+        let has_background_work = self.maintain();
+
+        if self.stage != Stage::Serving && self.connections.is_empty() {
+            self.stage = Stage::Stopped;
             send(ToHost::Stopped);
-        } else if connections.has_ready() || self.maintenance_due {
+        } else if self.connections.has_ready() || has_background_work {
             return Progress::Busy;
         }
         Progress::Idle

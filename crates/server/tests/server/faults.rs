@@ -89,3 +89,13 @@ fn a_full_store_answers_oom_and_keeps_its_data() {
     assert_eq!(text(&host.exchange(0, request(&["GETSET", "0", &large]))), oom);
     assert_eq!(host.ask(0, "DBSIZE;STRLEN 0;DEL 1"), format!(":{stored}\r\n:1000\r\n:1\r\n"));
 }
+
+#[test]
+fn a_check_and_a_rotation_both_report_tampering() {
+    let (mut host, tampering) = tampering_host(1);
+    host.ask(0, "SET k v");
+    assert_eq!(host.ask(0, "SEALKV VERIFY"), "+OK\r\n");
+    tampering.store(true, Relaxed);
+    assert!(host.ask(0, "SEALKV VERIFY").starts_with("-INTEGRITY"));
+    assert!(host.ask(0, "SEALKV ROTATE").starts_with("-INTEGRITY"));
+}

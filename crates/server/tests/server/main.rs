@@ -6,7 +6,7 @@ mod commands;
 mod connections;
 mod faults;
 mod host;
-mod journal;
+mod kept;
 mod owned;
 mod suite;
 mod time;

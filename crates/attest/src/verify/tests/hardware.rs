@@ -172,8 +172,14 @@ fn a_debug_enclave_needs_leave_and_the_development_signer_never_gets_it() {
 fn on_hardware_only_init_does_without_a_pinned_ca() {
     let check = |expected: Expectations, ownership| {
         let (store_id, ca_fingerprint, zeros) = ([0; 16], [7; 32], [0; 32]);
-        let claims =
-            Claims { ownership, store_id, ca_fingerprint, key_hash: zeros, policy_hash: zeros };
+        let claims = Claims {
+            ownership,
+            store_id,
+            ca_fingerprint,
+            key_hash: zeros,
+            policy_hash: zeros,
+            durability: None,
+        };
         expected.check_claims(&claims, Mode::Sgx)
     };
     let new = Expectations::new;

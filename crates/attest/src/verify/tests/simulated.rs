@@ -4,7 +4,8 @@ use std::time::UNIX_EPOCH;
 
 use crate::verify::{Expectations, Presented, Refusal, Verified};
 use crate::{
-    Authority, Mode, Native, Ownership, Platform, PlatformError, Proof, sha256, simulation,
+    Authority, Durability, Fsync, Mode, Native, Ownership, Platform, PlatformError, Proof,
+    WitnessKind, sha256, simulation,
 };
 
 const SIGNER: [u8; 32] = [5; 32];
@@ -38,7 +39,7 @@ const HONEST: Emulated = Emulated(|_| {});
 
 fn chain(platform: &dyn Platform, ownership: Ownership) -> [Vec<u8>; 2] {
     let authority = Authority::new(platform).unwrap();
-    let leaf = authority.issue(platform, &["localhost".into()], ownership, [9; 32]).unwrap();
+    let leaf = authority.issue(platform, &["localhost".into()], ownership, [9; 32], None).unwrap();
     [leaf.certificate, authority.certificate().to_vec()]
 }
 
@@ -143,5 +144,26 @@ fn a_cut_or_changed_certificate_is_refused() {
             let is_label = which == 0 && offset + 90 > honest[0].len();
             assert!(is_label || verify(&lenient(), &changed).is_err(), "{which}, byte {offset}");
         }
+    }
+}
+
+#[test]
+fn a_resumed_authority_signs_claims_of_durability_under_its_old_certificate() {
+    let first = Authority::new(&Native).unwrap();
+    let key = first.private_key().unwrap();
+    let resumed = Authority::resume(first.store_id(), first.certificate(), &key).unwrap();
+    for (fsync, witness, gaps) in [
+        (Fsync::Always, WitnessKind::Etcd, 0),
+        (Fsync::Always, WitnessKind::File, 1),
+        (Fsync::EverySec, WitnessKind::Etcd, 1),
+        (Fsync::No, WitnessKind::File, 2),
+    ] {
+        let durability = Durability { fsync, witness, strict_reads: gaps == 0 };
+        let leaf =
+            resumed.issue(&Native, &[], Ownership::Owned, [9; 32], Some(durability)).unwrap();
+        let verified =
+            verify(&lenient(), &[leaf.certificate, first.certificate().to_vec()]).unwrap();
+        assert_eq!(verified.claims().durability, Some(durability));
+        assert_eq!(durability.gaps().count(), gaps);
     }
 }

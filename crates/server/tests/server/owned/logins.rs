@@ -45,8 +45,8 @@ fn a_request_that_is_denied_never_touches_the_arena() {
 #[test]
 fn a_certificate_logs_its_user_in_until_it_is_revoked() {
     let authority = Authority::new(&Native).unwrap();
-    let [known, unknown] =
-        [0, 1].map(|_| authority.issue(&Native, &[], Ownership::Development, [0; 32]).unwrap());
+    let [known, unknown] = [0, 1]
+        .map(|_| authority.issue(&Native, &[], Ownership::Development, [0; 32], None).unwrap());
     let hex = sha256(&known.certificate).map(|byte| format!("{byte:02X}")).join(":");
     let (mut host, owner) = owned(&format!(
         "{APP}[users.robot]\ncertificate = 'sha256 Fingerprint={hex}'\nrules = '+@all'"
@@ -129,7 +129,7 @@ fn failed_logins_from_its_address_do_not_delay_the_owner() {
 fn a_long_chain_of_certificates_is_refused() {
     let leaf = Authority::new(&Native)
         .unwrap()
-        .issue(&Native, &[], Ownership::Development, [0; 32])
+        .issue(&Native, &[], Ownership::Development, [0; 32], None)
         .unwrap();
     let (mut host, _) =
         owned(&format!("[users.robot]\ncertificate = '{}'\nrules = ''", "0".repeat(64)));

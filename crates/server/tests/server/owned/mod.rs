@@ -11,12 +11,14 @@ use std::sync::Arc;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, UnixTime};
 use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, Error, SignatureScheme};
-use sealkv_attest::Leaf;
+use sealkv_attest::{Leaf, RecoveryKey};
 use sealkv_resp::Reply;
 
 use crate::host::{Host, replies, request, text};
 
 pub const APP: &str = "[users.app]\npassword = 'hunter2'\nrules = '~* +@all'\n";
+
+pub const RECOVERY_KEY: [u8; 32] = [7; 32];
 
 /// Believes any server. Checking evidence is the client crate's job.
 #[derive(Debug)]
@@ -136,7 +138,7 @@ impl Client {
         text(&self.exchange(host, (lines.replace(';', "\r\n") + "\r\n").as_bytes()))
     }
 
-    fn call(&mut self, host: &mut Host, words: &[&[u8]]) -> Reply {
+    pub fn call(&mut self, host: &mut Host, words: &[&[u8]]) -> Reply {
         replies(&self.exchange(host, &request(words))).remove(0)
     }
 
@@ -145,24 +147,25 @@ impl Client {
     }
 
     /// The server's own certificate, then its CA's.
-    fn chain(&self) -> Vec<Vec<u8>> {
+    pub fn chain(&self) -> Vec<Vec<u8>> {
         self.tls.peer_certificates().unwrap().iter().map(|der| der.to_vec()).collect()
     }
 }
 
 pub struct Owner {
-    ca: Vec<u8>,
-    credential: Vec<u8>,
+    pub ca: Vec<u8>,
+    pub credential: Vec<u8>,
 }
 
-fn error_text(reply: Reply) -> String {
+pub fn error_text(reply: Reply) -> String {
     let Reply::Error(error) = reply else { panic!("no error: {reply:?}") };
     text(&error)
 }
 
 impl Owner {
     pub fn init(host: &mut Host, policy: &str) -> Result<Self, String> {
-        match Client::new(host).call(host, &[b"SEALKV", b"INIT", policy.as_bytes()]) {
+        let recovery = RecoveryKey(RECOVERY_KEY.into()).public();
+        match Client::new(host).call(host, &[b"SEALKV", b"INIT", policy.as_bytes(), &recovery.0]) {
             Reply::Array(ref parts)
                 if let [_, Reply::Bulk(ca), Reply::Bulk(credential)] = &parts[..] =>
             {
@@ -172,7 +175,7 @@ impl Owner {
         }
     }
 
-    fn send(&self, host: &mut Host, words: &[&[u8]]) -> Reply {
+    pub fn send(&self, host: &mut Host, words: &[&[u8]]) -> Reply {
         Client::new(host)
             .call(host, &[&[&b"SEALKV"[..], b"POLICY", &self.credential], words].concat())
     }

@@ -88,6 +88,7 @@ fn the_manuals_policies_are_valid() {
     let manual = include_str!("../../../../../docs/policy.md");
     let examples: Vec<_> =
         manual.split("```").filter_map(|block| block.strip_prefix("toml")).collect();
-    assert_eq!(examples.len(), 2);
-    examples.into_iter().for_each(|example| assert_eq!(Policy::parse(example).err(), None));
+    let faults: Vec<_> = examples.into_iter().map(|example| Policy::parse(example).err()).collect();
+    let [None, None, Some(not_inlined)] = &faults[..] else { panic!("{faults:?}") };
+    assert!(not_inlined.to_string().contains("'witness-ca' must be PEM text"));
 }

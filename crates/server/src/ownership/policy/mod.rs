@@ -1,5 +1,7 @@
 //! An owner's policy, read from TOML. No error quotes a password.
 
+mod keeping;
+
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
@@ -14,6 +16,7 @@ use toml_parser::lexer::TokenKind;
 
 use super::acl::Rules;
 use crate::size;
+use keeping::{Choices, Draft};
 
 /// The longest policy: 64 KiB.
 pub const MAX_POLICY_LEN: usize = 64 * 1024;
@@ -23,13 +26,14 @@ const MAX_HOSTNAMES: usize = 64;
 const MAX_NESTING: usize = 4;
 const MAX_NAME_LEN: usize = 128;
 
-/// What an owner has decided: users, plaintext access, host names, eviction and limits.
+/// What an owner has decided: users, plaintext access, host names, eviction, limits and durability.
 pub struct Policy {
     pub(crate) users: Vec<Arc<User>>,
     pub(crate) hostnames: Vec<String>,
     pub(crate) plaintext: bool,
     pub(crate) limit: MemoryLimit,
     pub(crate) max_clients: Option<usize>,
+    pub(crate) keeping: Choices,
 }
 
 pub(crate) struct User {
@@ -79,6 +83,7 @@ impl std::error::Error for PolicyError {}
 type Fault = (usize, String);
 
 /// A key of a table with its value.
+#[derive(Clone, Copy)]
 struct Setting<'a> {
     /// As it is spelled.
     key: &'a str,
@@ -112,6 +117,10 @@ impl<'a> Setting<'a> {
 
     fn text(&self) -> Result<&'a str, Fault> {
         self.value.as_str().ok_or_else(|| self.fault("must be a string, in quotes"))
+    }
+
+    fn switch(&self) -> Result<bool, Fault> {
+        self.value.as_bool().ok_or_else(|| self.fault("must be true or false, without quotes"))
     }
 
     /// One string, or a list of them.
@@ -164,15 +173,14 @@ impl Policy {
             plaintext: false,
             limit: MemoryLimit::default(),
             max_clients: None,
+            keeping: Choices::default(),
         };
-        let (mut seen, mut eviction_at) = (BTreeSet::new(), 0);
+        let (mut seen, mut eviction_at, mut keeping) = (BTreeSet::new(), 0, Draft::default());
         for setting in Setting::all(root.get_ref()) {
             match setting.name(&mut seen)?.as_str() {
                 "users" => setting.table()?.iter().try_for_each(|user| policy.add_user(user))?,
                 "hostnames" => policy.hostnames = hostnames(&setting)?,
-                "plaintext" => {
-                    policy.plaintext = setting.value.as_bool().ok_or_else(|| setting.fault("must be true or false, without quotes"))?;
-                }
+                "plaintext" => policy.plaintext = setting.switch()?,
                 "maxmemory" => match setting.amount()? {
                     0 => {}
                     bytes if bytes < MIN_MEMORY as u64 => return Err(setting.fault("must be at least 1mb (1048576 bytes), or 0 for no limit")),
@@ -186,9 +194,11 @@ impl Policy {
                     0 => return Err(setting.fault("must be at least 1")),
                     clients => policy.max_clients = Some(usize::try_from(clients).unwrap_or(usize::MAX)),
                 },
-                _ => return Err(setting.fault("is no setting; there are users, hostnames, plaintext, maxmemory, maxmemory-policy and maxclients")),
+                name if keeping.take(name, setting)? => {}
+                _ => return Err(setting.fault("is no setting; there are users, hostnames, plaintext, maxmemory, maxmemory-policy, maxclients, fsync, witness, witness-ca, witness-cert, witness-key and strict-reads")),
             }
         }
+        policy.keeping = keeping.finish()?;
         if policy.limit.policy != EvictionPolicy::NoEviction && policy.limit.max_bytes.is_none() {
             return Err((
                 eviction_at,

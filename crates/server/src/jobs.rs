@@ -1,0 +1,170 @@
+//! Long work. With a folder the journal's keeper does it. Without one the workers do, a slice in
+//! each run. Either way a job starts after it was asked for, and requests that wait share one.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use sealkv_journal::{Job, JobId, Progress};
+use sealkv_store_core::{Seed, Walk};
+
+use crate::command::Failure;
+use crate::server::Shared;
+
+/// A request for a job.
+#[derive(Clone, Copy)]
+pub(crate) enum Errand {
+    Keeper(JobId),
+    /// The walk with this number among those of its job.
+    Walk(Job, u64),
+}
+
+/// The walks of one job.
+#[derive(Default)]
+struct Series {
+    wanted: u64,
+    started: u64,
+    ended: u64,
+    failure: Option<Failure>,
+}
+
+#[derive(Default)]
+pub(crate) struct Walks {
+    rotations: Series,
+    checks: Series,
+    running: Option<(Job, Walk)>,
+    /// After several rotations that failed, the engine takes new keys only once a walk has ended.
+    owes_rekey: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Jobs {
+    walks: Mutex<Walks>,
+    /// Whether a walk is running or wanted.
+    has_walks: AtomicBool,
+    /// The snapshot that a client last asked for.
+    last_save: Mutex<Option<JobId>>,
+}
+
+impl Walks {
+    fn series(&mut self, job: Job) -> &mut Series {
+        if job == Job::Rotate { &mut self.rotations } else { &mut self.checks }
+    }
+
+    /// Ends the running walk, if there is one.
+    pub fn end(&mut self, outcome: Result<(), Failure>) {
+        if let Some((job, _)) = self.running.take() {
+            let series = self.series(job);
+            (series.ended, series.failure) = (series.started, outcome.err());
+        }
+    }
+
+    /// Starts a walk or does one slice. `Ok(false)` if the running walk, or all work, is done.
+    fn step(&mut self, shared: &Shared) -> Result<bool, Failure> {
+        let is_left = match &mut self.running {
+            Some((Job::Rotate, walk)) => shared.engine.reseal(walk)?,
+            Some((_, walk)) => shared.engine.scrub(walk)?,
+            None => {
+                let Some(job) = self.next() else { return Ok(false) };
+                self.series(job).started += 1;
+                (self.running, self.owes_rekey) =
+                    (Some((job, Walk::default())), job == Job::Rotate);
+                if job != Job::Rotate {
+                    return Ok(true);
+                }
+                false
+            }
+        };
+        if is_left || !self.owes_rekey {
+            return Ok(is_left);
+        }
+        let seed = Seed::draw(|bytes| shared.platform.fill_random(bytes))?;
+        self.owes_rekey = !shared.engine.rekey(&seed);
+        self.running = Some((Job::Rotate, Walk::default()));
+        Ok(true)
+    }
+
+    /// The wanted job that has had fewer turns.
+    fn next(&self) -> Option<Job> {
+        let all = [(Job::Rotate, &self.rotations), (Job::Verify, &self.checks)].into_iter();
+        let wanted = all.filter(|(_, series)| series.wanted > series.started);
+        wanted.min_by_key(|(_, series)| series.started).map(|(job, _)| job)
+    }
+}
+
+impl Jobs {
+    /// No walk moves while this is held. Take it before any shard.
+    pub fn walks(&self) -> MutexGuard<'_, Walks> {
+        self.walks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn last_save(&self) -> MutexGuard<'_, Option<JobId>> {
+        self.last_save.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Shared {
+    /// Without a folder, the caller holds no shard.
+    pub fn request(&self, job: Job) -> Result<Errand, Failure> {
+        if let Some(journal) = self.journal() {
+            let id = journal.request(job);
+            if job == Job::Snapshot {
+                *self.jobs.last_save() = Some(id);
+            }
+            return Ok(Errand::Keeper(id));
+        }
+        if job == Job::Snapshot {
+            return Err(Failure::NO_FOLDER);
+        }
+        let mut walks = self.jobs.walks();
+        let series = walks.series(job);
+        series.wanted = series.started + 1;
+        self.jobs.has_walks.store(true, Relaxed);
+        Ok(Errand::Walk(job, series.wanted))
+    }
+
+    /// `None` until the job has ended. The caller holds no shard.
+    pub fn outcome(&self, errand: Errand) -> Option<Result<(), Failure>> {
+        match errand {
+            Errand::Keeper(id) => Some(self.journal()?.outcome(id)?.map_err(Failure::from)),
+            Errand::Walk(job, number) => {
+                let mut walks = self.jobs.walks();
+                let series = walks.series(job);
+                (series.ended >= number).then(|| series.failure.clone().map_or(Ok(()), Err))
+            }
+        }
+    }
+
+    /// Whether a snapshot that a client asked for is running or waiting to.
+    pub fn is_saving(&self) -> bool {
+        let asked = *self.jobs.last_save();
+        self.journal().zip(asked).is_some_and(|(journal, id)| journal.outcome(id).is_none())
+    }
+
+    /// The load, restore or job that is running. The caller holds no shard.
+    pub fn progress(&self) -> Option<Progress> {
+        match (self.journal(), &self.restorer) {
+            (Some(journal), _) => journal.status().progress,
+            (_, Some(restorer)) => restorer.progress(),
+            _ => self.jobs.walks().running.as_ref().map(|(job, walk)| Progress {
+                done: u64::from(walk.permille()),
+                total: 1000,
+                job: Some(*job),
+            }),
+        }
+    }
+
+    /// Does a slice of a walk, unless another worker is at it. Returns whether it did.
+    #[inline]
+    pub fn walk(&self) -> bool {
+        if !self.jobs.has_walks.load(Relaxed) {
+            return false;
+        }
+        let Ok(mut walks) = self.jobs.walks.try_lock() else { return false };
+        match walks.step(self) {
+            Ok(true) => {}
+            ended => walks.end(ended.map(drop)),
+        }
+        self.jobs.has_walks.store(walks.running.is_some() || walks.next().is_some(), Relaxed);
+        true
+    }
+}

@@ -1,0 +1,234 @@
+//! The current [`Regime`], and the only ways to replace it.
+//!
+//! All that can fail comes before the journal is told. Once the journal has the new terms they are
+//! in force here too, even if the witness has not confirmed them.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+
+use sealkv_attest::{Authority, Credential, RecoveryPublicKey};
+use sealkv_journal::Failure::Unconfirmed;
+use sealkv_store_core::{Locks, NoEffects, Seed, Transaction};
+use zeroize::Zeroizing;
+
+use super::{Charter, MAX_POLICY_LEN, Owner, Policy, Regime};
+use crate::budget::Lease;
+use crate::command::Failure;
+use crate::keeping::Arrangement;
+use crate::server::Shared;
+
+/// The trusted bytes that parsing may take for each byte of a policy. The worst case is a table
+/// for every two bytes, as in `a.a.a`.
+const PARSING_FACTOR: usize = 640;
+
+pub(crate) struct Succession {
+    current: RwLock<Arc<Regime>>,
+    number: AtomicU64,
+    /// One change is prepared at a time.
+    changing: Mutex<()>,
+}
+
+/// What a new owner is told.
+pub(crate) struct Deed {
+    pub authority: Arc<Authority>,
+    pub credential: Credential,
+    /// Why a crash may still undo it.
+    pub unconfirmed: Option<Arc<str>>,
+}
+
+impl Succession {
+    pub fn new(first: Regime) -> Self {
+        let number = AtomicU64::new(first.number);
+        Self { current: RwLock::new(Arc::new(first)), number, changing: Mutex::new(()) }
+    }
+
+    pub fn current(&self) -> Arc<Regime> {
+        Arc::clone(&self.current.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    #[inline]
+    pub fn is_current(&self, regime: &Regime) -> bool {
+        self.number.load(Ordering::Acquire) == regime.number
+    }
+
+    /// Gives an empty store to whoever sent `text`, with a new id, CA and data keys. The caller
+    /// holds no shard.
+    pub fn init(
+        &self,
+        shared: &Shared,
+        text: &[u8],
+        recovery: Option<RecoveryPublicKey>,
+    ) -> Result<Deed, Failure> {
+        let _only = self.changing.lock().unwrap_or_else(PoisonError::into_inner);
+        let (old, platform) = (self.current(), &*shared.platform);
+        if old.owner.is_some() {
+            return Err(Failure::new(
+                "ERR this store has an owner already; only that owner can change its policy",
+            ));
+        }
+        let (policy, text) = read_policy(shared, text)?;
+        if policy.users.is_empty() {
+            return Err(Failure::new(
+                "ERR the policy names no user; add a table such as [users.app]",
+            ));
+        }
+        let arrangement = match &shared.folder {
+            Some(folder) => Some(
+                folder.keeping.arrange(Some(&policy), platform.mode()).map_err(Failure::because)?,
+            ),
+            None => refuse_durability(&policy)?,
+        };
+        if arrangement.is_some() {
+            let missing = "ERR a store with a folder needs the public half of a recovery key; use `sealkv init`";
+            recovery.ok_or(Failure::new(missing))?.seal(platform, b"").map_err(Failure::because)?;
+        }
+        check_empty(shared, &lock_all(shared, &mut NoEffects))?;
+
+        let mut credential = Credential(Zeroizing::new([0; 32]));
+        platform.fill_random(&mut *credential.0)?;
+        let seed = Seed::draw(|bytes| platform.fill_random(bytes))?;
+        let authority = Arc::new(Authority::new(platform)?);
+        let owner = Owner { credential: credential.clone(), recovery, policy, text };
+        let charter = Charter { authority: Arc::clone(&authority), owner };
+        let terms =
+            arrangement.as_ref().map(|it| charter.terms(it, &shared.platform)).transpose()?;
+        let new = Regime::owned(platform, charter, arrangement)?;
+
+        let mut adoption = None;
+        if let (Some(folder), Some(arrangement), Some(terms)) =
+            (&shared.folder, &new.arrangement, terms)
+        {
+            let mut witness =
+                folder.keeping.witnesses.open(&arrangement.witness).map_err(Failure::because)?;
+            let paused = folder.journal.pause();
+            paused.check(&mut *witness)?;
+            adoption = Some((paused, terms, witness));
+        }
+        let (mut walks, mut effects) = (shared.jobs.walks(), NoEffects);
+        let mut store = lock_all(shared, &mut effects);
+        check_empty(shared, &store)?;
+        walks.end(Err(Failure::new("ERR the store was given an owner meanwhile")));
+        store.start_afresh(&seed)?;
+        let adopted = adoption
+            .map_or(Ok(()), |(paused, terms, witness)| paused.adopt(&mut store, terms, witness));
+        let unconfirmed = match adopted {
+            Ok(()) => None,
+            Err(Unconfirmed(cause)) => Some(cause),
+            Err(failure) => {
+                // Keys that were hashed before are void, so all batches must be planned again.
+                self.install(shared, &mut store, Regime::clone(&old))?;
+                return Err(failure.into());
+            }
+        };
+        self.install(shared, &mut store, new)?;
+        Ok(Deed { authority, credential, unconfirmed })
+    }
+
+    /// Replaces the policy for an owner who has shown its credential. If `expected` is given, it
+    /// must be the hash of the policy that is replaced. The caller holds no shard.
+    pub fn amend(
+        &self,
+        shared: &Shared,
+        text: &[u8],
+        expected: Option<&[u8]>,
+    ) -> Result<(), Failure> {
+        let _only = self.changing.lock().unwrap_or_else(PoisonError::into_inner);
+        let old = self.current();
+        let (Some(identity), Some(current)) = (&old.identity, &old.owner) else {
+            return Err(Failure::NO_OWNER);
+        };
+        if expected.is_some_and(|hash| hash != current.credential.policy_hash(&current.text)) {
+            return Err(Failure::new(
+                "ERR the policy has changed since it was read; read it again",
+            ));
+        }
+        let (policy, text) = read_policy(shared, text)?;
+        let arrangement = match &shared.folder {
+            Some(_) => {
+                Some(Arrangement::of(&policy, shared.platform.mode()).map_err(Failure::because)?)
+            }
+            None => refuse_durability(&policy)?,
+        };
+        let owner = Owner {
+            credential: current.credential.clone(),
+            recovery: current.recovery,
+            policy,
+            text,
+        };
+        let charter = Charter { authority: Arc::clone(&identity.authority), owner };
+        let terms =
+            arrangement.as_ref().map(|it| charter.terms(it, &shared.platform)).transpose()?;
+        let new = Regime::owned(&*shared.platform, charter, arrangement)?;
+
+        let mut confirmed = Ok(());
+        if let (Some(folder), Some(before), Some(after), Some(terms)) =
+            (&shared.folder, &old.arrangement, &new.arrangement, terms)
+        {
+            if before.witness.kind() != after.witness.kind() {
+                return Err(Failure::new(
+                    "ERR a store keeps its witness for life; to move to another, use `sealkv backup` and `sealkv restore --policy`",
+                ));
+            }
+            let route = (before.witness != after.witness)
+                .then(|| folder.keeping.witnesses.open(&after.witness));
+            match folder.journal.amend(terms, route.transpose().map_err(Failure::because)?) {
+                outcome @ (Ok(()) | Err(Unconfirmed(_))) => confirmed = outcome,
+                Err(failure) => return Err(failure.into()),
+            }
+        }
+        self.install(shared, &mut lock_all(shared, &mut NoEffects), new)?;
+        Ok(confirmed?)
+    }
+
+    /// `store` holds every shard.
+    fn install(
+        &self,
+        shared: &Shared,
+        store: &mut Transaction<'_>,
+        new: Regime,
+    ) -> Result<(), Failure> {
+        store.set_memory_limit(new.memory_limit(shared.host_limit))?;
+        let number = self.number.load(Ordering::Relaxed) + 1;
+        *self.current.write().unwrap_or_else(PoisonError::into_inner) =
+            Arc::new(Regime { number, ..new });
+        self.number.store(number, Ordering::Release);
+        Ok(())
+    }
+}
+
+fn lock_all<'s>(shared: &'s Shared, effects: &'s mut NoEffects) -> Transaction<'s> {
+    shared.with_now(|now| shared.engine.lock(Locks::ALL, now.unix_millis(), effects))
+}
+
+fn check_empty(shared: &Shared, store: &Transaction<'_>) -> Result<(), Failure> {
+    match store.stats().keys {
+        0 => Ok(()),
+        _ if shared.settings.await_init => Err(Failure::new(
+            "ERR only an empty store can be given an owner, and the folder holds a development store's keys; start the server with another --dir, or without --await-init to get at them",
+        )),
+        _ => Err(Failure::new(
+            "ERR only an empty store can be given an owner; empty it with FLUSHALL",
+        )),
+    }
+}
+
+/// For a store without a folder, which has no arrangement.
+fn refuse_durability(policy: &Policy) -> Result<Option<Arrangement>, Failure> {
+    policy.keeping.first_named().map_or(Ok(None), |name| {
+        Err(Failure::because(format_args!(
+            "the policy names '{name}', but the server keeps nothing on disk; start it with --dir, or remove that setting"
+        )))
+    })
+}
+
+/// A policy that a client sent, and its text.
+pub(crate) fn read_policy(
+    shared: &Shared,
+    text: &[u8],
+) -> Result<(Policy, Zeroizing<String>), Failure> {
+    let text =
+        str::from_utf8(text).map_err(|_| Failure::new("ERR the policy is not UTF-8 text"))?;
+    let _parsing = Lease::fixed(&shared.budget, text.len().min(MAX_POLICY_LEN) * PARSING_FACTOR)?;
+    let policy = Policy::parse(text).map_err(|error| format!("ERR bad policy: {error}"))?;
+    Ok((policy, Zeroizing::new(text.into())))
+}

@@ -1,0 +1,217 @@
+//! A deliberate rollback or move: copies a backup or a folder into an empty folder, on its owner's word.
+//!
+//! The host supplies the source, so the order names it by its fingerprint. An owned store's order
+//! carries the credential. A development store's needs none: whoever has its key may do anything.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread;
+
+use sealkv_attest::{Digest, Platform};
+use sealkv_journal::{
+    Cause, FileSecret, Observer, Progress, Report, Restore, Stored, Surroundings, Terms, Witness,
+};
+use sealkv_store_core::Config;
+use sealkv_store_core::arena::ArenaSource;
+use zeroize::Zeroizing;
+
+use crate::command::Failure;
+use crate::keeping::Arrangement;
+use crate::ownership::{Charter, Policy};
+use crate::{Keeping, WitnessAddress};
+
+/// What `SEALKV RESTORE` asks for.
+#[derive(Default)]
+pub(crate) struct Order {
+    pub fingerprint: Digest,
+    pub credential: Option<Zeroizing<Vec<u8>>>,
+    pub recovery_key: Option<sealkv_attest::RecoveryKey>,
+    /// The policy from now on, with its text.
+    pub policy: Option<(Policy, Zeroizing<String>)>,
+    pub allows_rollback: bool,
+    pub abandons_witness: bool,
+}
+
+pub(crate) struct Restorer {
+    source: Surroundings,
+    target: Keeping,
+    config: Config,
+    arenas: Mutex<Box<dyn ArenaSource + Send>>,
+    platform: Arc<dyn Platform>,
+    relay: Arc<Relay>,
+    /// Whether an attempt is running, or one has succeeded.
+    is_taken: AtomicBool,
+    is_finished: AtomicBool,
+}
+
+/// One try. Its thread and its connection share it, so it is dropped once both are done.
+pub(crate) struct Attempt {
+    restorer: Arc<Restorer>,
+    outcome: OnceLock<Result<Report, Failure>>,
+}
+
+impl Attempt {
+    pub fn outcome(&self) -> Option<Result<Report, Failure>> {
+        self.outcome.get().cloned()
+    }
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        if let Some(Ok(_)) = self.outcome.get() {
+            self.restorer.is_finished.store(true, Ordering::Release);
+            self.restorer.relay.wake();
+        }
+    }
+}
+
+impl Restorer {
+    pub fn new(
+        mut source: Surroundings,
+        mut target: Keeping,
+        config: Config,
+        arenas: Box<dyn ArenaSource + Send>,
+        platform: Arc<dyn Platform>,
+    ) -> Self {
+        let host = Arc::clone(&target.surroundings.observer);
+        let relay = Arc::new(Relay { host, latest: Mutex::new(None) });
+        source.observer = relay.clone();
+        target.surroundings.observer = relay.clone();
+        let (arenas, [is_taken, is_finished]) = (Mutex::new(arenas), Default::default());
+        Self { source, target, config, arenas, platform, relay, is_taken, is_finished }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.is_finished.load(Ordering::Acquire)
+    }
+
+    pub fn progress(&self) -> Option<Progress> {
+        let latest = *self.relay.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        latest.filter(|_| self.is_taken.load(Ordering::Acquire))
+    }
+
+    /// After a failure, another order may follow.
+    pub fn start(self: &Arc<Self>, order: Order) -> Result<Arc<Attempt>, Failure> {
+        if self.is_taken.swap(true, Ordering::AcqRel) {
+            return Err(Failure::new("ERR a restore is running or done already"));
+        }
+        let attempt = Arc::new(Attempt { restorer: Arc::clone(self), outcome: OnceLock::new() });
+        let running = Arc::clone(&attempt);
+        let spawned = thread::Builder::new().spawn(move || {
+            let restorer = &running.restorer;
+            let outcome = restorer.run(order);
+            restorer.is_taken.store(outcome.is_ok(), Ordering::Release);
+            running.outcome.get_or_init(|| outcome);
+            restorer.relay.wake();
+        });
+        spawned.map(|_| attempt).map_err(|_| {
+            self.is_taken.store(false, Ordering::Release);
+            Failure::new(
+                "ERR there is no thread for the restore; start the server with fewer --threads",
+            )
+        })
+    }
+
+    fn run(&self, mut order: Order) -> Result<Report, Failure> {
+        let stored = match order.recovery_key.take() {
+            Some(key) => Stored::recover(self.source.clone(), &Recovery(key)),
+            None => Stored::read(self.source.clone()),
+        };
+        let stored = stored.map_err(Failure::because)?;
+        if stored.is_empty() {
+            return Err(Failure::new("ERR the folder to restore from holds no store"));
+        }
+        if stored.fingerprint() != order.fingerprint {
+            return Err(Failure::new(
+                "ERR the server's --restore-from is not the same as your copy; give it exactly that one",
+            ));
+        }
+        let allow_rollback = order.allows_rollback;
+        let (terms, witness, former) = self.terms(&stored, order)?;
+        let restore = Restore {
+            target: self.target.surroundings.clone(),
+            terms,
+            witness: self.reach(&witness)?,
+            former_witness: former.map(|address| self.reach(&address)).transpose()?,
+            allow_rollback,
+        };
+        let mut arenas = self.arenas.lock().unwrap_or_else(PoisonError::into_inner);
+        stored.restore(restore, &self.config, &mut **arenas).map_err(|refusal| {
+            match refusal.cause {
+                Cause::Older => Failure::because(format_args!("{refusal} (--allow-rollback)")),
+                _ => Failure::because(refusal),
+            }
+        })
+    }
+
+    /// Checks the order's authority. Returns the new terms, the new witness, and one to retire.
+    fn terms(
+        &self,
+        stored: &Stored,
+        order: Order,
+    ) -> Result<(Terms, WitnessAddress, Option<WitnessAddress>), Failure> {
+        let mode = self.platform.mode();
+        let Some(mut charter) = Charter::read(stored.charter(), mode).map_err(Failure::because)?
+        else {
+            if order.credential.is_some() || order.policy.is_some() || order.abandons_witness {
+                return Err(Failure::new(
+                    "ERR this is a development store, which has no credential and no policy; restore it without them",
+                ));
+            }
+            let arrangement = self.target.arrange(None, mode).map_err(Failure::because)?;
+            return Ok((arrangement.terms(), arrangement.witness, None));
+        };
+        let credential = order.credential.ok_or(Failure::NO_CREDENTIAL)?;
+        if !charter.owner.has_credential(&credential) {
+            return Err(Failure::WRONG_CREDENTIAL);
+        }
+        let former =
+            Arrangement::of(&charter.owner.policy, mode).map_err(Failure::because)?.witness;
+        if let Some(new) = order.policy {
+            (charter.owner.policy, charter.owner.text) = new;
+        }
+        let new =
+            self.target.arrange(Some(&charter.owner.policy), mode).map_err(Failure::because)?;
+        let moves = !former.is_same_place(&new.witness);
+        if order.abandons_witness && !moves {
+            return Err(Failure::new(
+                "ERR to give up the witness, give a policy that names another one",
+            ));
+        }
+        let retired = (moves && !order.abandons_witness).then_some(former);
+        Ok((charter.terms(&new, &self.platform)?, new.witness, retired))
+    }
+
+    fn reach(&self, address: &WitnessAddress) -> Result<Box<dyn Witness>, Failure> {
+        self.target.witnesses.open(address).map_err(Failure::because)
+    }
+}
+
+struct Recovery(sealkv_attest::RecoveryKey);
+
+impl sealkv_journal::RecoveryKey for Recovery {
+    fn unwrap(&self, wrapped: &[u8]) -> Option<FileSecret> {
+        Some(Zeroizing::new(self.0.open(wrapped)?[..].try_into().ok()?))
+    }
+}
+
+/// Passes all on to the host, and keeps the progress for the owner too.
+struct Relay {
+    host: Arc<dyn Observer>,
+    latest: Mutex<Option<Progress>>,
+}
+
+impl Observer for Relay {
+    fn wake(&self) {
+        self.host.wake();
+    }
+
+    fn notice(&self, text: &str) {
+        self.host.notice(text);
+    }
+
+    fn progress(&self, progress: Progress) {
+        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(progress);
+        self.host.progress(progress);
+    }
+}
