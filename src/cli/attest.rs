@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use sealkv_client::{Mode, Ownership, Verified};
+use sealkv_client::{Durability, Mode, Ownership, Verified};
 
 use super::trust::{Endpoint, Trust};
 use super::{ca_file, print};
@@ -61,6 +61,12 @@ pub fn verdict(address: &str, verified: &Verified) -> String {
     }
 }
 
+/// A line for each half that is missing from the recipe against rollback.
+pub fn gaps(verified: &Verified) -> String {
+    let gaps = verified.claims().durability.into_iter().flat_map(Durability::gaps);
+    gaps.map(|gap| format!("Not proof against rollback: {gap}.\n")).collect()
+}
+
 fn explain(address: &str, verified: &Verified, trust: &Trust) -> String {
     let mut text = verdict(address, verified);
     let mut row = |name: &str, value: &str| {
@@ -110,5 +116,7 @@ fn explain(address: &str, verified: &Verified, trust: &Trust) -> String {
         let hash = hex::encode(claims.policy_hash);
         row("policy hash", &format!("{hash} (not checked: that takes the owner's credential)"));
     }
-    text
+    let kept = claims.durability.map(|durability| durability.to_string());
+    row("durability", kept.as_deref().unwrap_or("none: the data is in memory only"));
+    text + &gaps(verified)
 }

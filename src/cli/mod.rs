@@ -3,6 +3,7 @@
 mod attest;
 mod ca_file;
 mod client;
+mod operations;
 mod owner;
 mod serve;
 mod text_file;
@@ -43,6 +44,16 @@ enum Command {
     Init(Box<owner::init::Arguments>),
     /// Change or show an owned server's policy, or revoke a user
     Policy(Box<owner::policy::Arguments>),
+    /// Seal all of a running store's data under new keys
+    Rotate(Box<operations::rotate::Arguments>),
+    /// Write a sealed copy of a running store to a file
+    Backup(Box<operations::backup::Arguments>),
+    /// Make a store's folder from a backup or another folder, and fence the old store
+    Restore(Box<operations::restore::Arguments>),
+    /// Check every byte of a running store, a folder or a backup
+    Verify(Box<operations::verify::Arguments>),
+    /// Set a store's clock back to its host's, after that ran ahead
+    ResetClock(Box<operations::clock::Arguments>),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(sealkv completions bash)")]
     Completions {
@@ -60,6 +71,21 @@ pub fn run() -> ExitCode {
         Ok(Command::Init(arguments)) => owner::init::run(&arguments).map(|()| ExitCode::SUCCESS),
         Ok(Command::Policy(arguments)) => {
             owner::policy::run(*arguments).map(|()| ExitCode::SUCCESS)
+        }
+        Ok(Command::Rotate(arguments)) => {
+            operations::rotate::run(*arguments).map(|()| ExitCode::SUCCESS)
+        }
+        Ok(Command::Backup(arguments)) => {
+            operations::backup::run(*arguments).map(|()| ExitCode::SUCCESS)
+        }
+        Ok(Command::Restore(arguments)) => {
+            operations::restore::run(*arguments).map(|()| ExitCode::SUCCESS)
+        }
+        Ok(Command::Verify(arguments)) => {
+            operations::verify::run(*arguments).map(|()| ExitCode::SUCCESS)
+        }
+        Ok(Command::ResetClock(arguments)) => {
+            operations::clock::run(*arguments).map(|()| ExitCode::SUCCESS)
         }
         Ok(Command::Completions { shell }) => print_completions(shell),
         Err(error) if is_help(&error) => error.exit(),

@@ -1,5 +1,6 @@
 //! The flags that say where a server is, and what it must prove.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -29,6 +30,10 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    pub fn at(address: SocketAddr) -> Self {
+        Self { host: address.ip().to_string(), port: address.port(), help: None }
+    }
+
     pub fn builder(&self) -> Builder {
         Client::builder(&self.host, self.port)
     }

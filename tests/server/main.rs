@@ -8,6 +8,8 @@ mod enclave;
 mod flood;
 mod harness;
 mod limits;
+mod operations;
+mod operations_owned;
 mod owner;
 mod owner_clients;
 mod owner_policy;

@@ -110,6 +110,6 @@ pub(crate) fn value(reply: Reply) -> Result<Option<Vec<u8>>> {
     }
 }
 
-fn integer(reply: Reply) -> Result<i64> {
+pub(crate) fn integer(reply: Reply) -> Result<i64> {
     if let Reply::Integer(number) = reply { Ok(number) } else { Err(Error::unexpected_reply()) }
 }

@@ -22,11 +22,14 @@ pub enum ErrorKind {
     Integrity,
     /// The store is out of memory.
     Full,
+    /// The store is loading, has been replaced, or its disk or witness is failing. Nothing ran.
+    Unavailable,
     /// Time ran out. The request was not sent, or could only read.
     Timeout,
     /// There is no connection, or it was lost. The request was not sent, or could only read.
     Connection,
-    /// A request that may write was sent, and its reply never came. It may have run, or run yet.
+    /// A request that may write was sent, and its reply never came, or the store could not confirm
+    /// it. It may have run, or run yet.
     OutcomeUnknown,
     /// The store answered with another error.
     Server,
@@ -67,6 +70,8 @@ impl Error {
             b"NOPERM" => ErrorKind::Permission,
             b"INTEGRITY" => ErrorKind::Integrity,
             b"OOM" => ErrorKind::Full,
+            b"LOADING" | b"MISCONF" | b"FENCED" => ErrorKind::Unavailable,
+            b"UNCONFIRMED" => ErrorKind::OutcomeUnknown,
             _ => ErrorKind::Server,
         };
         Err(Self { kind, cause: Cause::Reply(text) })

@@ -29,6 +29,7 @@ mod commands;
 mod connection;
 mod driver;
 mod error;
+mod operations;
 mod owner;
 mod pccs;
 mod pipeline;
@@ -38,10 +39,13 @@ mod tls;
 pub use builder::Builder;
 pub use client::Client;
 pub use error::{Error, ErrorKind, Result};
+pub use operations::{Progress, Restore, Restored};
 pub use owner::Deed;
 pub use pipeline::Pipeline;
 pub use sealkv_attest::verify::{
     Collateral, Expectations, Identity, Refusal, Tcb, TcbStatus, Verified,
 };
-pub use sealkv_attest::{Claims, Credential, Digest, Mode, Ownership};
+pub use sealkv_attest::{
+    Claims, Credential, Digest, Durability, Fsync, Mode, Ownership, RecoveryKey, WitnessKind,
+};
 pub use sealkv_resp::Reply;

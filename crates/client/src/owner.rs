@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use sealkv_attest::sha256;
+use sealkv_attest::{Native, sha256};
 use zeroize::Zeroizing;
 
 use crate::commands::{calls, status, value};
-use crate::{Client, Credential, Digest, Error, ErrorKind, Reply, Result};
+use crate::{Client, Credential, Digest, Error, ErrorKind, RecoveryKey, Reply, Result};
 
 /// What the owner receives at `init`, once.
 #[non_exhaustive]
@@ -17,6 +17,12 @@ pub struct Deed {
     pub ca_certificate: Vec<u8>,
     /// The secret that changes its policy.
     pub credential: Credential,
+    /// The key that opens its files on another machine. It was made here, and the store has only
+    /// its public half. A store in memory only has none.
+    pub recovery_key: Option<RecoveryKey>,
+    /// If the disk or the witness failed at the last moment, how. The store is owned, but until
+    /// they are back a crash may undo that.
+    pub unconfirmed: Option<String>,
 }
 
 impl Deed {
@@ -26,15 +32,24 @@ impl Deed {
         sha256(&self.ca_certificate)
     }
 
-    fn read(reply: Reply) -> Option<Self> {
-        let Reply::Array(parts) = reply else { return None };
+    fn read(reply: Reply, recovery_key: Option<RecoveryKey>) -> Option<Self> {
+        let Reply::Array(mut parts) = reply else { return None };
+        let cause =
+            parts.split_off(parts.len().min(3)).pop().and_then(|cause| value(cause).ok()?);
+        let unconfirmed = cause.map(|cause| String::from_utf8_lossy(&cause).into_owned());
         let [Reply::Bulk(id), Reply::Bulk(ca_certificate), Reply::Bulk(secret)] =
             <[Reply; 3]>::try_from(parts).ok()?
         else {
             return None;
         };
         let credential = Credential(Zeroizing::new(Zeroizing::new(secret)[..].try_into().ok()?));
-        Some(Self { store_id: id.try_into().ok()?, ca_certificate, credential })
+        Some(Self {
+            store_id: id.try_into().ok()?,
+            ca_certificate,
+            credential,
+            recovery_key,
+            unconfirmed,
+        })
     }
 }
 
@@ -44,7 +59,7 @@ impl fmt::Debug for Deed {
     }
 }
 
-async fn sealkv(client: &Client, arguments: &[&[u8]]) -> Result<Reply> {
+pub(crate) async fn sealkv(client: &Client, arguments: &[&[u8]]) -> Result<Reply> {
     if client.attestation().is_none() {
         return Err(Error::new(ErrorKind::Usage, "an owner's call needs an attested connection"));
     }
@@ -56,8 +71,13 @@ calls! {
     /// [`Expectations::before_init`](crate::Expectations::before_init). The store then has a new
     /// CA, so go on with a new client that pins it.
     fn init(client, policy: &str) -> Deed {
-        let reply = sealkv(client, &[b"INIT", policy.as_bytes()]).await?;
-        Deed::read(reply).ok_or_else(Error::unexpected_reply)
+        let has_folder = client.attestation().is_some_and(|it| it.claims().durability.is_some());
+        let key = has_folder.then(|| RecoveryKey::generate(&Native)).transpose();
+        let key = key.map_err(|error| Error::new(ErrorKind::Usage, error.0))?;
+        let public = key.as_ref().map(RecoveryKey::public);
+        let mut arguments = vec![&b"INIT"[..], policy.as_bytes()];
+        arguments.extend(public.as_ref().map(|public| &public.0[..]));
+        Deed::read(sealkv(client, &arguments).await?, key).ok_or_else(Error::unexpected_reply)
     }
 
     /// The text of the current policy, passwords included.

@@ -1,90 +1,37 @@
 //! The owner's credential, and with it the pins that say to which store alone it may be sent.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{Seek, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use sealkv_client::{Credential, Deed, Identity};
 use toml_edit::DocumentMut;
 
+use super::secret_file::Kind;
 use crate::cli::text_file::read_text;
 use crate::cli::trust::{Trust, parse_digest};
 
-/// More than any credential file takes.
-const ROOM: usize = 1024;
+pub(super) const KIND: Kind = Kind { name: "credential", flag: "--credential" };
 
 pub fn beside(policy: &Path) -> PathBuf {
     policy.with_extension("credential")
 }
 
-pub fn check_absent(path: &Path) -> Result<()> {
-    ensure!(
-        path.symlink_metadata().is_err(),
-        "{} exists, and a credential is never overwritten; if its store is gone, remove it, or \
-         name another file with --credential",
-        path.display()
+/// `enclave` is what answered `init`, or `None` in native mode.
+pub(super) fn text(deed: &Deed, enclave: Option<&Identity>) -> String {
+    let mut text = format!(
+        "# The owner's credential for the sealkv store {}.\n\
+         # Whoever has it can read and change the policy. Keep it off the host.\n\
+         secret = \"{}\"\n\
+         ca-fingerprint = \"{}\"\n",
+        hex::encode(deed.store_id),
+        hex::encode(&deed.credential.0),
+        hex::encode(deed.ca_fingerprint()),
     );
-    Ok(())
-}
-
-/// A new file that only its owner can read, with room on the disk. Unless filled, it is removed.
-pub struct Reserved<'a> {
-    path: &'a Path,
-    file: File,
-    filled: bool,
-}
-
-impl<'a> Reserved<'a> {
-    pub fn create(path: &'a Path) -> Result<Self> {
-        let failed =
-            || format!("cannot write the credential {}, so nothing was sent", path.display());
-        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
-        let mut reserved = Self { path, file: file.with_context(failed)?, filled: false };
-        let note = format!("{:ROOM$}", "# `sealkv init` did not finish. This is no credential.\n");
-        reserved.replace(&note).with_context(failed)?;
-        Ok(reserved)
+    if let Some(Identity { signer, product, svn, .. }) = enclave {
+        let signer = hex::encode(signer);
+        text += &format!("mrsigner = \"{signer}\"\nproduct-id = {product}\nmin-svn = {svn}\n");
     }
-
-    fn replace(&mut self, text: &str) -> Result<()> {
-        self.file.rewind()?;
-        self.file.write_all(text.as_bytes())?;
-        self.file.set_len(text.len() as u64)?;
-        Ok(self.file.sync_all()?)
-    }
-
-    /// `enclave` is what answered `init`, or `None` in native mode.
-    pub fn fill(mut self, deed: &Deed, enclave: Option<&Identity>) -> Result<()> {
-        let mut text = format!(
-            "# The owner's credential for the sealkv store {}.\n\
-             # Whoever has it can read and change the policy. Keep it off the host.\n\
-             secret = \"{}\"\n\
-             ca-fingerprint = \"{}\"\n",
-            hex::encode(deed.store_id),
-            hex::encode(&deed.credential.0),
-            hex::encode(deed.ca_fingerprint()),
-        );
-        if let Some(Identity { signer, product, svn, .. }) = enclave {
-            let signer = hex::encode(signer);
-            text += &format!("mrsigner = \"{signer}\"\nproduct-id = {product}\nmin-svn = {svn}\n");
-        }
-        self.replace(&text)?;
-        self.filled = true;
-        // This makes the name durable too. Not every file system can do it.
-        if let Some(folder) = std::path::absolute(self.path)?.parent() {
-            let _ = File::open(folder).and_then(|folder| folder.sync_all());
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Reserved<'_> {
-    fn drop(&mut self) {
-        if !self.filled {
-            let _ = fs::remove_file(self.path);
-        }
-    }
+    text
 }
 
 /// Returns the credential, and adds its pins to `trust`. A flag may narrow them but not differ.

@@ -3,11 +3,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use sealkv_client::{ErrorKind, Expectations};
 
-use super::credential_file::{self, Reserved};
-use super::{confirm, policy_file};
+use super::secret_file::Reserved;
+use super::{confirm, credential_file, policy_file, recovery_file};
 use crate::cli::trust::{Endpoint, Trust};
 use crate::cli::{attest, ca_file, print};
 
@@ -22,6 +22,7 @@ Examples:
   sealkv init --policy policy.toml --allow-simulation     A store without SGX";
 
 const START_OVER: &str = "restart the server, which is still empty, and run init again";
+const START_OVER_ON_DISK: &str = "stop the server, remove its folder and its witness's record, which hold no data yet, and start over";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, disable_help_flag = true)]
@@ -37,6 +38,11 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     credential: Option<PathBuf>,
 
+    /// Where to write the recovery key of a store with a folder [default: beside the credential,
+    /// ending in .recovery-key]
+    #[arg(long, value_name = "FILE")]
+    recovery_key: Option<PathBuf>,
+
     /// Write the store's new CA certificate to this file, in PEM
     #[arg(long, value_name = "FILE")]
     ca_out: Option<PathBuf>,
@@ -46,40 +52,61 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let Arguments { endpoint, policy, credential, ca_out, trust } = arguments;
+    let Arguments { endpoint, policy, credential, recovery_key, ca_out, trust } = arguments;
     let place = credential.clone().unwrap_or_else(|| credential_file::beside(policy));
     let policy = policy_file::read(policy)?;
 
     let client = trust.builder(endpoint, Expectations::before_init)?.connect_blocking()?;
     let verified = client.attestation().context("the connection was not attested")?;
-    credential_file::check_absent(&place)?;
-    let reserved = Reserved::create(&place)?;
+    let has_folder = verified.claims().durability.is_some();
+    ensure!(
+        has_folder || recovery_key.is_none(),
+        "the store is in memory only, so it has no recovery key; start it with --dir, or remove --recovery-key"
+    );
+    let key_place = recovery_key.clone().unwrap_or_else(|| recovery_file::beside(&place));
+    ensure!(
+        !has_folder || key_place != place,
+        "the credential and the recovery key need a file each"
+    );
+    let reserved = Reserved::create(&place, credential_file::KIND)?;
+    let key_reserved =
+        has_folder.then(|| Reserved::create(&key_place, recovery_file::KIND)).transpose()?;
     ca_out.as_deref().map(ca_file::check).transpose()?;
 
+    let start_over = if has_folder { START_OVER_ON_DISK } else { START_OVER };
     let deed = client.init(&policy).map_err(|error| match error.kind() {
-        ErrorKind::OutcomeUnknown => anyhow!("{error}; no credential came, so {START_OVER}"),
+        ErrorKind::OutcomeUnknown => anyhow!("{error}; no credential came, so {start_over}"),
         _ => anyhow!("the store was not initialised: {error}"),
     })?;
-    reserved.fill(&deed, verified.identity()).with_context(|| {
-        format!("cannot write the credential {}, so {START_OVER}", place.display())
-    })?;
+    let mut written =
+        reserved.fill(&credential_file::text(&deed, verified.identity()), start_over)?;
+    if let Some((reserved, key)) = key_reserved.zip(deed.recovery_key.as_ref()) {
+        written += &reserved.fill(&recovery_file::text(deed.store_id, key), start_over)?;
+    }
     let summary = format!(
-        "{}Initialised the store {}.\nCA fingerprint: {}\nWrote the owner's credential to {}\n",
+        "{}Initialised the store {}.\nCA fingerprint: {}\n{written}",
         attest::verdict(client.address(), &verified),
         hex::encode(deed.store_id),
         hex::encode(deed.ca_fingerprint()),
-        place.display(),
     );
     print(summary.as_bytes())?;
 
     let pinned = Trust { ca_fingerprint: Some(deed.ca_fingerprint()), ..trust.clone() };
-    confirm(pinned.builder(endpoint, |strict| strict)?, &deed.credential, &policy)
+    let gaps = confirm(pinned.builder(endpoint, |strict| strict)?, &deed.credential, &policy)
         .context("the store is initialised, but that could not be confirmed")?;
-    print(b"Attested again: the evidence binds the new CA and this policy.\n")?;
+    print(
+        format!("Attested again: the evidence binds the new CA and this policy.\n{gaps}")
+            .as_bytes(),
+    )?;
     if let Some(path) = ca_out {
         ca_file::write(path, &deed.ca_certificate)
             .context("the store is initialised, and `sealkv attest` can still write its CA")?;
         print(format!("Wrote the CA certificate to {}\n", path.display()).as_bytes())?;
+    }
+    if let Some(cause) = deed.unconfirmed {
+        bail!(
+            "the store is initialised, but a crash may undo that until it recovers from this: {cause}"
+        );
     }
     Ok(())
 }

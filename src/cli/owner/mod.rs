@@ -1,9 +1,11 @@
 //! The owner's commands.
 
-mod credential_file;
+pub mod credential_file;
 pub mod init;
 pub mod policy;
-mod policy_file;
+pub mod policy_file;
+pub mod recovery_file;
+mod secret_file;
 
 use anyhow::{Result, ensure};
 use sealkv_client::{Builder, Credential, blocking};
@@ -19,7 +21,10 @@ fn check_binding(client: &blocking::Client, credential: &Credential, policy: &st
     Ok(())
 }
 
-/// Attests once more, and checks that the new evidence names `policy`.
-fn confirm(builder: Builder, credential: &Credential, policy: &str) -> Result<()> {
-    check_binding(&builder.connect_blocking()?, credential, policy)
+/// Attests once more, and checks that the new evidence names `policy`. Returns what that evidence
+/// says is missing against rollback.
+fn confirm(builder: Builder, credential: &Credential, policy: &str) -> Result<String> {
+    let client = builder.connect_blocking()?;
+    check_binding(&client, credential, policy)?;
+    Ok(client.attestation().as_ref().map(super::attest::gaps).unwrap_or_default())
 }

@@ -90,9 +90,9 @@ impl Store {
     }
 
     fn confirm(self, text: &str) -> Result<()> {
-        confirm(self.builder, &self.credential, text)
+        let gaps = confirm(self.builder, &self.credential, text)
             .context("the policy was changed, but that could not be confirmed")?;
-        print(b"Attested again: the evidence binds the new policy.\n")
+        print(format!("Attested again: the evidence binds the new policy.\n{gaps}").as_bytes())
     }
 
     fn apply(self, text: &str) -> Result<()> {

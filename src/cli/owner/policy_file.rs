@@ -1,25 +1,32 @@
 //! A policy as its owner wrote it: read and checked, edited with its comments kept, and shown.
 
+use std::cmp::Reverse;
 use std::fmt::{self, Write as _};
 use std::fs;
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use pem::{EncodeConfig, LineEnding};
 use sealkv_server::Policy;
 use tempfile::NamedTempFile;
+use toml::de::DeTable;
 use toml_edit::{DocumentMut, Key, TableLike, Value};
 
 use crate::cli::text_file::{line_of, read_text};
 
+const PEM_SETTINGS: [&str; 3] = ["witness-ca", "witness-cert", SECRET];
+const SECRET: &str = "witness-key";
 const USERS: &str = "users";
 /// Of a user's keys, only these are ever shown.
 const PUBLIC: [&str; 2] = ["rules", "certificate"];
 
-/// The file's text, if the store will take it.
+/// The file's text with the PEM files that it names, if the store will take it.
 pub fn read(path: &Path) -> Result<String> {
     let text =
         read_text(path).with_context(|| format!("cannot read the policy {}", path.display()))?;
+    let text = inline_pem_files(text, path.parent().unwrap_or(Path::new("")))
+        .with_context(|| path.display().to_string())?;
     Policy::parse(&text).map_err(|error| anyhow!("{}: {error}", path.display()))?;
     // An empty or truncated file would end every connection.
     ensure!(
@@ -28,6 +35,52 @@ pub fn read(path: &Path) -> Result<String> {
         path.display()
     );
     Ok(text)
+}
+
+/// Puts each PEM file's text in place of its name, which is relative to `folder`. That takes one
+/// line, so the lines keep their numbers. Other faults are left for the policy's own parser.
+fn inline_pem_files(mut text: String, folder: &Path) -> Result<String> {
+    let Ok(root) = DeTable::parse(&text) else { return Ok(text) };
+    let mut edits = Vec::new();
+    for (key, value) in root.get_ref() {
+        let name = value.get_ref().as_str().filter(|name| !name.contains("-----"));
+        let Some(name) = name.filter(|_| PEM_SETTINGS.contains(&plain(key.get_ref()).as_str()))
+        else {
+            continue;
+        };
+        let place = || format!("line {}: '{}'", line_of(&text, key.span().start), key.get_ref());
+        // What is no file's name may be a key without its frame, so a long name is not repeated.
+        let quoted =
+            if name.len() < 100 && !name.contains('\n') { name } else { "the file that it names" };
+        let pem = read_text(&folder.join(name)).and_then(|text| {
+            let blocks = pem::parse_many(text).ok().filter(|blocks| !blocks.is_empty());
+            blocks.context("it is not in PEM")
+        });
+        let blocks = pem.with_context(|| format!("{}: cannot use {quoted}", place()))?;
+        // A file may hold a certificate and its key. Each setting takes only its own part.
+        let is_key = plain(key.get_ref()) == SECRET;
+        let blocks: Vec<_> = blocks
+            .into_iter()
+            .filter(|block| block.tag().ends_with("PRIVATE KEY") == is_key)
+            .collect();
+        ensure!(
+            !blocks.is_empty(),
+            "{}: {quoted} holds no {}",
+            place(),
+            if is_key { "private key" } else { "certificate" }
+        );
+        let pem =
+            pem::encode_many_config(&blocks, EncodeConfig::new().set_line_ending(LineEnding::LF));
+        edits.push((value.span(), format!("\"{}\"", pem.escape_default())));
+    }
+    edits.sort_by_key(|(span, _)| Reverse(span.start));
+    edits.into_iter().for_each(|(span, pem)| text.replace_range(span, &pem));
+    Ok(text)
+}
+
+/// A setting's name as the store reads it.
+fn plain(key: &str) -> String {
+    key.to_ascii_lowercase().replace('_', "-")
 }
 
 /// Takes `users` out of the file, which is replaced in one step. Returns whether it had any.
@@ -84,7 +137,13 @@ impl Document {
     pub fn without_secrets(&self) -> String {
         let mut text = String::new();
         for (key, value) in self.0.iter().filter(|(_, value)| !value.is_table_like()) {
-            let _ = writeln!(text, "{key} = {}", value.as_value().map(bare).unwrap_or_default());
+            // A certificate's text may have its key beside it.
+            let _ = match value.as_value().map(bare).unwrap_or_default() {
+                value if plain(key) == SECRET || value.contains("PRIVATE KEY") => {
+                    writeln!(text, "# {key} is hidden")
+                }
+                value => writeln!(text, "{key} = {value}"),
+            };
         }
         for (name, user) in self.user_tables() {
             let _ = writeln!(text, "\n[users.{}]", Key::new(name));

@@ -1,0 +1,66 @@
+//! `sealkv backup`. The file appears whole or not at all, and never in place of another.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use indicatif::HumanBytes;
+
+use super::{Access, progress};
+use crate::cli::print;
+use crate::cli::text_file::sync_name;
+
+const EXAMPLES: &str = "\
+The store goes on serving. The file is sealed: it opens on the store's machine, or with the owner's
+recovery key. For a development store, keep its key file too.
+
+Examples:
+  sealkv backup monday.sealkv                            A development store
+  sealkv backup monday.sealkv --credential policy.credential --pccs URL";
+
+const FAILED: &str = "no backup was written";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, disable_help_flag = true)]
+pub struct Arguments {
+    /// The file to write, which must not exist
+    file: PathBuf,
+
+    #[command(flatten)]
+    access: Access,
+}
+
+pub fn run(Arguments { file, access }: Arguments) -> Result<()> {
+    let name = file.display();
+    ensure!(
+        file.symlink_metadata().is_err(),
+        "{name} exists, and a backup overwrites nothing; name a new file"
+    );
+    let cannot_write = || format!("cannot write {name}");
+    let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    ensure!(folder.is_dir(), "cannot write {name}: its folder does not exist");
+    let partial =
+        tempfile::Builder::new().prefix(".sealkv-backup-").suffix(".partial").tempfile_in(folder);
+    let mut partial = partial.with_context(cannot_write)?;
+
+    let store = access.connect()?;
+    let size = store.work(FAILED, |client, credential| client.start_backup(credential))?;
+    let (bar, mut received) = (progress::download(size), 0);
+    while let Some(piece) =
+        store.client.backup_piece().map_err(|error| store.explain(FAILED, &error))?
+    {
+        received += piece.len() as u64;
+        ensure!(
+            received <= size,
+            "{FAILED}: the store sent more than the {size} bytes that it announced"
+        );
+        partial.write_all(&piece).with_context(cannot_write)?;
+        bar.set_position(received);
+    }
+    ensure!(received == size, "{FAILED}: the store sent {received} of {size} bytes");
+    partial.as_file().sync_all().with_context(cannot_write)?;
+    partial.persist_noclobber(&file).map_err(|failure| failure.error).with_context(cannot_write)?;
+    sync_name(&file);
+    drop(bar);
+    print(format!("Wrote the sealed backup {name} ({}).\n", HumanBytes(size)).as_bytes())
+}

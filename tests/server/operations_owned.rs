@@ -1,0 +1,144 @@
+//! An owned store with a folder: its charter, its recovery key, and the owner's operations.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use rustix::process::Signal;
+
+use crate::harness::Server;
+use crate::operations::Site;
+use crate::owner::{APP, PASSWORD};
+
+const AS_OWNER: &str = "--credential policy.credential --allow-simulation";
+
+fn at(server: &Server) -> String {
+    format!("--port {}", server.port())
+}
+
+/// After `init`, with what that printed.
+fn owned(settings: &str) -> (Site, Server, String) {
+    let site = Site::new();
+    fs::write(site.path("policy.toml"), format!("{settings}\n{APP}")).unwrap();
+    let server = site.serve("--dir data --await-init");
+    let said = site.run(&format!("init {} --policy policy.toml --allow-simulation", at(&server)));
+    (site, server, said)
+}
+
+/// Sends a command as the user `app`, to the store whose CA the credential names.
+fn ask(site: &Site, server: &Server, command: &str) -> String {
+    let credential = fs::read_to_string(site.path("policy.credential")).unwrap();
+    let ca = credential.split("ca-fingerprint = \"").nth(1).unwrap();
+    let login =
+        format!("--allow-simulation --ca-fingerprint {} --user app -a {PASSWORD}", &ca[..64]);
+    site.run(&format!("cli {} {login} {command}", at(server)))
+}
+
+#[test]
+fn init_saves_a_recovery_key_and_says_what_is_missing_against_rollback() {
+    let (site, server, said) = owned("");
+    assert!(said.contains("recovery key to policy.recovery-key"), "{said}");
+    let mode = fs::metadata(site.path("policy.recovery-key")).unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o600);
+    let attested = site.run(&format!("attest {} --allow-simulation", at(&server)));
+    assert!(attested.contains("fsync everysec, file witness"), "{attested}");
+    for text in [said, attested] {
+        assert!(text.contains("not always") && text.contains("not a remote etcd"), "{text}");
+    }
+
+    fs::write(site.path("policy.toml"), format!("fsync = 'always'\nstrict-reads = true\n{APP}"))
+        .unwrap();
+    let said = site.run(&format!("policy {} --policy policy.toml --allow-simulation", at(&server)));
+    assert!(!said.contains("not always") && said.contains("not a remote etcd"), "{said}");
+    let attested = site.run(&format!("attest {} --allow-simulation", at(&server)));
+    assert!(attested.contains("fsync always, file witness, strict reads"), "{attested}");
+    assert_eq!(ask(&site, &server, "EXISTS k"), "0\n");
+}
+
+#[test]
+fn init_sends_nothing_unless_the_recovery_key_has_a_place() {
+    let site = Site::new();
+    fs::write(site.path("policy.toml"), APP).unwrap();
+    fs::write(site.path("policy.recovery-key"), "another store's").unwrap();
+    let (server, in_memory) = (site.serve("--dir data"), site.serve(""));
+    let init = "init --policy policy.toml --allow-simulation";
+    site.is_refused(&format!("{init} {}", at(&server)), "a recovery key is never overwritten");
+    site.is_refused(&format!("{init} {} --recovery-key no/such", at(&server)), "nothing was sent");
+    site.is_refused(&format!("{init} {} --recovery-key k", at(&in_memory)), "in memory only");
+    assert!(!site.path("policy.credential").exists());
+    site.run(&format!("{init} {} --recovery-key k", at(&server)));
+    assert_eq!(fs::read(site.path("policy.recovery-key")).unwrap(), b"another store's");
+}
+
+#[test]
+fn an_owned_store_outlives_kill_9_and_refuses_flags_against_its_policy() {
+    let (site, server, _) = owned("fsync = 'always'");
+    ask(&site, &server, "SET token 1");
+    server.stop(Signal::KILL);
+    site.is_refused("serve --port 0 --dir data --fsync no", "without --fsync");
+    site.is_refused("serve --port 0 --dir data --witness file:other", "without --witness");
+    for flags in ["--dir data", "--dir data --await-init --fsync always"] {
+        assert_eq!(ask(&site, &site.serve(flags), "GET token"), "1\n");
+    }
+    for entry in fs::read_dir(site.path("data")).unwrap() {
+        let bytes = fs::read(entry.unwrap().path()).unwrap();
+        assert!(memchr::memmem::find(&bytes, PASSWORD.as_bytes()).is_none());
+    }
+}
+
+#[test]
+fn operations_on_an_owned_store_take_its_credential() {
+    let (site, server, _) = owned("");
+    for words in ["rotate", "verify", "reset-clock", "backup b"] {
+        let command = format!("{words} {}", at(&server));
+        site.is_refused(&command, "--credential");
+        site.is_refused(&format!("{command} --allow-simulation"), "--credential");
+        site.is_refused(&format!("{command} --credential policy.credential"), "--allow-simulation");
+        site.run(&format!("{command} {AS_OWNER}"));
+    }
+}
+
+#[test]
+fn the_recovery_key_moves_a_store_to_another_machine() {
+    let (site, old, _) = owned("");
+    ask(&site, &old, "SET k older");
+    site.run(&format!("backup older {} {AS_OWNER}", at(&old)));
+    ask(&site, &old, "SET k newer");
+    site.run(&format!("backup newer {} {AS_OWNER}", at(&old)));
+    old.stop(Signal::TERM);
+    let key = "--recovery-key policy.recovery-key";
+
+    let swapped = site.serve("--restore-from older --dir swapped");
+    site.is_refused(
+        &format!("restore newer {} {AS_OWNER} {key}", at(&swapped)),
+        "not the same as your copy",
+    );
+
+    let restoring = site.serve("--restore-from newer --dir new");
+    let restore = format!("restore newer {}", at(&restoring));
+    site.is_refused(&format!("{restore} {AS_OWNER}"), "key");
+    site.is_refused(
+        &format!("{restore} --credential policy.credential {key}"),
+        "--allow-simulation",
+    );
+    site.is_refused(
+        &format!("{restore} {AS_OWNER} --recovery-key policy.credential"),
+        "not a recovery key",
+    );
+    assert!(site.run(&format!("{restore} {AS_OWNER} {key}")).contains("Restored the store"));
+    drop(restoring);
+    let new = site.serve("--dir new");
+    assert_eq!(ask(&site, &new, "GET k"), "newer\n");
+
+    // The same key opens what the restored store writes.
+    site.run(&format!("backup newest {} {AS_OWNER}", at(&new)));
+    site.run(&format!("restore newest --dir third MODE {AS_OWNER} {key}"));
+    assert_eq!(ask(&site, &site.serve("--dir third"), "GET k"), "newer\n");
+}
+
+#[test]
+fn the_hosts_key_alone_restores_no_owned_store() {
+    let (site, server, _) = owned("");
+    site.run(&format!("backup b {} {AS_OWNER}", at(&server)));
+    site.is_refused("restore b --dir new --key-file data.key MODE", "--credential");
+    site.run(&format!("restore b --dir new --key-file data.key MODE {AS_OWNER}"));
+}
