@@ -13,15 +13,23 @@
 //! replays or hides part of it causes an [`ErrorKind::Integrity`], never a wrong answer.
 //!
 //! A [`Store`] runs in `native` mode, inside your process, so it does not protect against anyone
-//! who can read the rest of that process's memory. It keeps nothing once it is dropped.
+//! who can read the rest of that process's memory.
+//!
+//! [`Store::new`] keeps nothing once it is dropped. [`Store::open`] keeps its data in a folder,
+//! sealed, and refuses an old, cut or forked copy of it.
 //!
 //! The default feature `server` builds the `sealkv` command. For the library alone, without tokio,
-//! set `default-features = false`.
+//! set `default-features = false`, and add the feature `etcd` for that witness.
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "etcd")]
+mod etcd;
 mod store;
 
+#[cfg(feature = "etcd")]
+pub use etcd::EtcdWitness;
+pub use sealkv_journal::{Fsync, Witness};
 pub use sealkv_store_core::EvictionPolicy;
 pub use store::{Batch, Builder, Error, ErrorKind, Iter, Keys, Result, Stats, Store, Ttl};
 

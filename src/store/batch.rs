@@ -7,7 +7,7 @@ use std::time::Duration;
 use sealkv_store_core::{Locks, Value, Write};
 
 use super::expiry::deadline;
-use super::{Result, Store, read};
+use super::{Access, Result, Store, read};
 
 /// The keys that are staged together.
 const GROUP: usize = 16;
@@ -110,7 +110,7 @@ impl Store {
             keys.push(key);
         }
         let mut values = Vec::with_capacity(keys.len());
-        self.shared.locked(locks, |transaction| {
+        self.shared.locked(locks, Access::Read(None), |transaction| {
             for group in keys.chunks_mut(GROUP) {
                 transaction.stage(group);
                 for key in group {
@@ -139,7 +139,7 @@ impl Store {
                 self.shared.keep_time()?;
             }
         }
-        self.shared.locked(locks, |transaction| {
+        self.shared.locked(locks, Access::Write, |transaction| {
             for (write, step) in writes.iter_mut().zip(&batch.steps) {
                 if let Write::Put(_, value) = write {
                     value.expiry = step.ttl.map(|ttl| deadline(transaction.now(), ttl));

@@ -5,8 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use sealkv_enclave_runner::arena::{FileSource, MappedSource};
+use sealkv_store_core::arena::ArenaSource;
 use sealkv_store_core::{Config, Engine, EvictionPolicy, Seed};
 
+use super::durable::Durable;
+use super::folder::FolderSettings;
 use super::{Error, Result, Shared, Store};
 
 /// The settings of a new [`Store`].
@@ -21,10 +24,11 @@ use super::{Error, Result, Shared, Store};
 /// # Ok::<(), sealkv::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
-#[must_use = "a builder does nothing until `build`"]
+#[must_use = "a builder does nothing until `build` or `open`"]
 pub struct Builder {
     config: Config,
     arena_file: Option<PathBuf>,
+    pub(super) folder: FolderSettings,
 }
 
 impl Builder {
@@ -50,39 +54,53 @@ impl Builder {
 
     /// Maps the arena from this file instead of anonymous memory.
     ///
-    /// The file holds only ciphertext, and is no way to keep data: each store starts empty, under
-    /// new keys. An earlier arena file is reused, and any other file that is not empty is refused.
+    /// The file holds only ciphertext. By itself it is no way to keep data, and with a folder it
+    /// makes [`open`](Builder::open) quick. An earlier arena file is reused, and any other file that is not empty is refused.
     /// As with any mapped file, cutting it short while it is in use ends the process.
     pub fn arena_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.arena_file = Some(path.into());
         self
     }
 
-    /// Makes an empty store under new random keys.
+    /// Makes an empty store in memory, under new random keys.
     ///
     /// # Errors
-    /// [`ErrorKind::InvalidInput`](crate::ErrorKind::InvalidInput) for a setting out of range, and
-    /// [`ErrorKind::Io`](crate::ErrorKind::Io) if the arena file cannot be used.
+    /// [`ErrorKind::InvalidInput`](crate::ErrorKind::InvalidInput) for a setting that is out of range
+    /// or needs a folder, and [`ErrorKind::Io`](crate::ErrorKind::Io) if the arena file cannot be used.
     pub fn build(self) -> Result<Store> {
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        let config = Config { threads, ..self.config };
-        // Before the arena file is touched.
-        config.check().map_err(Error::settings)?;
+        if !self.folder.is_empty() {
+            let text = "fsync, strict reads, a key file and a witness need a folder; call `open` in place of `build`";
+            return Err(Error::invalid(text));
+        }
+        let config = self.checked_config()?;
         let seed = Seed::draw(getrandom::fill).map_err(|error| {
             Error::io("cannot draw random keys", io::Error::other(error.to_string()))
         })?;
-        let engine = match &self.arena_file {
-            None => Engine::new(&config, &seed, &mut MappedSource),
-            Some(path) => {
-                let refused = |error| {
-                    Error::io(format!("cannot use {} as the arena file", path.display()), error)
-                };
-                Engine::new(&config, &seed, &mut FileSource::open(path).map_err(refused)?)
-            }
-        };
-        let shared = Shared::new(engine.map_err(Error::settings)?);
+        let engine = Engine::new(&config, &seed, &mut *self.arenas()?).map_err(Error::settings)?;
+        self.finish(Arc::new(engine), None)
+    }
+
+    /// Call this before any file is touched.
+    pub(super) fn checked_config(&self) -> Result<Config> {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let config = Config { threads, ..self.config };
+        config.check().map(|()| config).map_err(Error::settings)
+    }
+
+    pub(super) fn arenas(&self) -> Result<Box<dyn ArenaSource>> {
+        let Some(path) = &self.arena_file else { return Ok(Box::new(MappedSource)) };
+        let refused =
+            |error| Error::io(format!("cannot use {} as the arena file", path.display()), error);
+        Ok(Box::new(FileSource::open(path).map_err(refused)?))
+    }
+
+    pub(super) fn finish(self, engine: Arc<Engine>, durable: Option<Durable>) -> Result<Store> {
+        let shared = Shared::new(engine, durable)?;
         // Counts of use decay with time.
-        if matches!(config.limit.policy, EvictionPolicy::AllKeysLfu | EvictionPolicy::VolatileLfu) {
+        if matches!(
+            self.config.limit.policy,
+            EvictionPolicy::AllKeysLfu | EvictionPolicy::VolatileLfu
+        ) {
             shared.keep_time()?;
         }
         Ok(Store { shared: Arc::new(shared) })

@@ -1,7 +1,10 @@
 //! Errors. None holds a key or a value, so they are safe to log.
 
+use std::borrow::Cow;
+use std::path::Path;
 use std::{fmt, io};
 
+use sealkv_journal::{self as journal, Failure, Refusal};
 use sealkv_store_core as engine;
 
 /// The result of a call on a store.
@@ -14,7 +17,7 @@ pub struct Error(Cause);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// Part of the arena was changed, replayed or hidden. Keys in other parts are still served.
+    /// Part of the arena, or a file of the running store, was changed, replayed or hidden. Keys in other parts are still served.
     Integrity,
     /// There is no room for a write. The store keeps its data, and reads and removals still work.
     Full,
@@ -22,12 +25,19 @@ pub enum ErrorKind {
     InvalidInput,
     /// The operating system refused something, such as the arena file.
     Io,
+    /// The folder is old, cut, forked, damaged or foreign, or the key is wrong. It is left as it was.
+    Refused,
+    /// The disk or the witness is failing, or the store is closed. Writes work again once the cause
+    /// is gone.
+    Unavailable,
+    /// Another instance has taken the store over. This one answers nothing more.
+    Fenced,
 }
 
 enum Cause {
     Engine(engine::Error),
     Settings(engine::ConfigError),
-    Invalid(&'static str),
+    Text(Box<(ErrorKind, Cow<'static, str>)>),
     Io(Box<(String, io::Error)>),
 }
 
@@ -36,10 +46,11 @@ impl Error {
     #[must_use]
     pub fn kind(&self) -> ErrorKind {
         match self.0 {
+            Cause::Text(ref text) => text.0,
             Cause::Engine(engine::Error::Integrity(_)) => ErrorKind::Integrity,
             Cause::Engine(engine::Error::Full(_)) => ErrorKind::Full,
             Cause::Settings(engine::ConfigError::Arena) | Cause::Io(_) => ErrorKind::Io,
-            Cause::Engine(engine::Error::Invalid(_)) | Cause::Settings(_) | Cause::Invalid(_) => {
+            Cause::Engine(engine::Error::Invalid(_)) | Cause::Settings(_) => {
                 ErrorKind::InvalidInput
             }
         }
@@ -49,8 +60,32 @@ impl Error {
         Self(Cause::Settings(error))
     }
 
-    pub(super) fn invalid(message: &'static str) -> Self {
-        Self(Cause::Invalid(message))
+    fn text(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
+        Self(Cause::Text(Box::new((kind, message.into()))))
+    }
+
+    #[cold]
+    pub(crate) fn invalid(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::text(ErrorKind::InvalidInput, message)
+    }
+
+    pub(super) fn refused(path: &Path, refusal: Refusal) -> Self {
+        let kind = match refusal.cause {
+            journal::Cause::WitnessAway => ErrorKind::Unavailable,
+            journal::Cause::Settings => ErrorKind::InvalidInput,
+            journal::Cause::Host => ErrorKind::Io,
+            _ => ErrorKind::Refused,
+        };
+        Self::text(kind, format!("cannot open {}: {refusal}", path.display()))
+    }
+
+    pub(super) fn journal(failure: Failure, is_fenced: bool) -> Self {
+        let kind = match failure {
+            Failure::Integrity(_) => ErrorKind::Integrity,
+            _ if is_fenced => ErrorKind::Fenced,
+            _ => ErrorKind::Unavailable,
+        };
+        Self::text(kind, failure.to_string())
     }
 
     pub(super) fn io(attempt: impl Into<String>, error: io::Error) -> Self {
@@ -70,7 +105,7 @@ impl fmt::Display for Error {
         match &self.0 {
             Cause::Engine(error) => error.fmt(f),
             Cause::Settings(error) => error.fmt(f),
-            Cause::Invalid(message) => f.write_str(message),
+            Cause::Text(text) => f.write_str(&text.1),
             Cause::Io(failed) => write!(f, "{}: {}", failed.0, failed.1),
         }
     }

@@ -48,14 +48,14 @@ impl Store {
     /// Makes `key` expire after `ttl`, and returns whether it had a value.
     pub fn expire(&self, key: impl AsRef<[u8]>, ttl: Duration) -> Result<bool> {
         self.shared.keep_time()?;
-        self.reading(key.as_ref(), |transaction, key| {
+        self.changing(key.as_ref(), |transaction, key| {
             Ok(transaction.set_expiry(key, Some(deadline(transaction.now(), ttl)))?)
         })
     }
 
     /// Makes `key` never expire, and returns whether it had a value.
     pub fn persist(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        self.reading(key.as_ref(), |transaction, key| Ok(transaction.set_expiry(key, None)?))
+        self.changing(key.as_ref(), |transaction, key| Ok(transaction.set_expiry(key, None)?))
     }
 
     /// How long `key` has left.

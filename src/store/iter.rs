@@ -5,7 +5,7 @@ use std::iter::FusedIterator;
 
 use sealkv_store_core::{Cursor, Locks};
 
-use super::{KEYSPACE, Result, Store, read};
+use super::{Access, KEYSPACE, Result, Store, read};
 
 impl Store {
     /// Every key, in no particular order.
@@ -56,15 +56,13 @@ impl Iterator for Keys {
         while self.ready.is_empty() {
             let (cursor, visit) =
                 (self.cursor?, &mut |key: &[u8], _| self.ready.push(key.to_vec()));
-            match self
-                .store
-                .shared
-                .locked(Locks::ALL, |transaction| transaction.scan(KEYSPACE, cursor, visit))
-            {
+            match self.store.shared.locked(Locks::ALL, Access::Read(None), |transaction| {
+                Ok(transaction.scan(KEYSPACE, cursor, visit)?)
+            }) {
                 Ok(next) => self.cursor = (next != Cursor::START).then_some(next),
                 Err(error) => {
                     self.end();
-                    return Some(Err(error.into()));
+                    return Some(Err(error));
                 }
             }
         }

@@ -2,8 +2,10 @@
 
 mod batch;
 mod builder;
+mod durable;
 mod error;
 mod expiry;
+mod folder;
 mod iter;
 mod shared;
 mod stats;
@@ -18,7 +20,7 @@ pub use builder::Builder;
 pub use error::{Error, ErrorKind, Result};
 pub use expiry::Ttl;
 pub use iter::{Iter, Keys};
-use shared::Shared;
+use shared::{Access, Shared};
 pub use stats::Stats;
 
 const KEYSPACE: Keyspace = Keyspace(0);
@@ -39,7 +41,10 @@ const KEYSPACE: Keyspace = Keyspace(0);
 /// # Errors
 /// Any call fails with [`ErrorKind::Integrity`] if the part of the arena that it needs was tampered
 /// with, and with [`ErrorKind::InvalidInput`] for a key or value over its limit. A write can also
-/// fail with [`ErrorKind::Full`]. A call that fails changes none of its keys.
+/// fail with [`ErrorKind::Full`]. A call that fails in these ways changes none of its keys.
+///
+/// With a folder, a call can also fail with [`ErrorKind::Unavailable`] or [`ErrorKind::Fenced`]. A
+/// write may then have been made, and may or may not be kept.
 #[derive(Clone)]
 pub struct Store {
     shared: Arc<Shared>,
@@ -80,12 +85,12 @@ impl Store {
 
     /// Removes `key`, and returns whether it had a value.
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        self.reading(key.as_ref(), |transaction, key| Ok(transaction.remove(key)?))
+        self.changing(key.as_ref(), |transaction, key| Ok(transaction.remove(key)?))
     }
 
     /// Removes `key` and returns its value. Of many callers, only one gets it.
     pub fn take(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
-        self.reading(key.as_ref(), |transaction, key| {
+        self.changing(key.as_ref(), |transaction, key| {
             let value = read(transaction.peek(key)?)?;
             transaction.remove(key)?;
             Ok(value)
@@ -149,9 +154,10 @@ impl Store {
                 ),
             };
             let old: i64 =
-                old.ok_or(Error::invalid("the value is not a 64-bit decimal integer"))?;
-            let sum =
-                old.checked_add(by).ok_or(Error::invalid("the sum does not fit in 64 bits"))?;
+                old.ok_or_else(|| Error::invalid("the value is not a 64-bit decimal integer"))?;
+            let sum = old
+                .checked_add(by)
+                .ok_or_else(|| Error::invalid("the sum does not fit in 64 bits"))?;
             transaction.put(key, Value { expiry, ..Value::string(sum.to_string().as_bytes()) })?;
             Ok(sum)
         })
@@ -159,7 +165,9 @@ impl Store {
 
     /// The number of keys. An expired key counts until it is reclaimed in the background.
     pub fn len(&self) -> Result<u64> {
-        self.shared.locked(Locks::ALL, |transaction| Ok(transaction.count(KEYSPACE)?.keys))
+        self.shared.locked(Locks::ALL, Access::Read(None), |transaction| {
+            Ok(transaction.count(KEYSPACE)?.keys)
+        })
     }
 
     /// Whether [`len`](Store::len) is 0.
@@ -169,7 +177,7 @@ impl Store {
 
     /// Removes every key and gives the arena's memory back. It works on a damaged arena too.
     pub fn clear(&self) -> Result<()> {
-        self.shared.locked(Locks::ALL, |transaction| Ok(transaction.flush_all()?))
+        self.shared.locked(Locks::ALL, Access::Write, |transaction| Ok(transaction.flush_all()?))
     }
 
     #[inline]
@@ -177,15 +185,26 @@ impl Store {
         Ok(self.shared.engine.key(KEYSPACE, bytes)?)
     }
 
-    /// Runs `work`, which adds no data, with the key's shard locked.
+    /// Runs `work`, which changes the key and adds no data, with the key's shard locked.
+    #[inline]
+    fn changing<T>(
+        &self,
+        key: &[u8],
+        work: impl FnOnce(&mut Transaction<'_>, &Key<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let key = self.key(key)?;
+        self.shared
+            .locked(Locks::NONE.read(&key), Access::Write, |transaction| work(transaction, &key))
+    }
+
     #[inline]
     fn reading<T>(
         &self,
         key: &[u8],
         work: impl FnOnce(&mut Transaction<'_>, &Key<'_>) -> Result<T>,
     ) -> Result<T> {
-        let key = self.key(key)?;
-        self.shared.locked(Locks::NONE.read(&key), |transaction| work(transaction, &key))
+        let (key, access) = (self.key(key)?, Access::Read(Some(key)));
+        self.shared.locked(Locks::NONE.read(&key), access, |transaction| work(transaction, &key))
     }
 
     #[inline]
@@ -195,7 +214,8 @@ impl Store {
         work: impl FnOnce(&mut Transaction<'_>, &Key<'_>) -> Result<T>,
     ) -> Result<T> {
         let key = self.key(key)?;
-        self.shared.locked(Locks::NONE.write(&key), |transaction| work(transaction, &key))
+        self.shared
+            .locked(Locks::NONE.write(&key), Access::Write, |transaction| work(transaction, &key))
     }
 }
 

@@ -1,5 +1,5 @@
 //! What all handles of a store share: the engine, its clock, and the thread that reclaims expired
-//! keys. A store that has never had an expiry runs no thread and reads no clock.
+//! keys. A store that has no folder and has never had an expiry runs no thread and reads no clock.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -7,15 +7,29 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
+use sealkv_journal::Journal;
 use sealkv_store_core::{Engine, Locks, NoEffects, Transaction, UnixMillis};
 
+use super::durable::Durable;
 use super::{Error, Result};
 
 /// The pauses between two slices of background work, when little and when much is left to do.
 const IDLE_PAUSE: Duration = Duration::from_millis(100);
 const BUSY_PAUSE: Duration = Duration::from_millis(1);
 
+/// Some 30,000 years. A stored time is capped here, so that no sum overflows.
+const MAX_MILLIS: u64 = 1 << 50;
+
+/// What a call does, which decides whether it can be answered during an outage.
+#[derive(Clone, Copy)]
+pub(super) enum Access<'k> {
+    /// It reads this key, or any.
+    Read(Option<&'k [u8]>),
+    Write,
+}
+
 pub(super) struct Shared {
+    pub durable: Option<Durable>,
     pub engine: Arc<Engine>,
     clock: Arc<Clock>,
     keeps_time: AtomicBool,
@@ -24,22 +38,32 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(engine: Engine) -> Self {
-        let clock = Arc::new(Clock { started: Instant::now(), origin: AtomicU64::new(0) });
-        Self {
-            engine: Arc::new(engine),
-            clock,
-            keeps_time: AtomicBool::new(false),
-            sweeper: Mutex::new(None),
+    pub fn new(engine: Arc<Engine>, durable: Option<Durable>) -> Result<Self> {
+        let stored = durable.as_ref().map_or(0, |durable| durable.journal.time().0);
+        let origin = AtomicU64::new(stored.min(MAX_MILLIS) * 1000);
+        let clock = Arc::new(Clock { started: Instant::now(), origin });
+        let (keeps_time, sweeper) = Default::default();
+        let shared = Self { durable, engine, clock, keeps_time, sweeper };
+        if shared.durable.is_some() {
+            shared.keep_time()?;
         }
+        Ok(shared)
     }
 
     #[inline]
-    pub fn locked<T>(&self, locks: Locks, work: impl FnOnce(&mut Transaction<'_>) -> T) -> T {
+    pub fn locked<T>(
+        &self,
+        locks: Locks,
+        access: Access<'_>,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
+    ) -> Result<T> {
         // A shard remembers the latest time that it was told, so 0 is never a step back.
         let now =
             if self.keeps_time.load(Ordering::Acquire) { self.clock.now() } else { UnixMillis(0) };
-        work(&mut self.engine.lock(locks, now, &mut NoEffects))
+        match &self.durable {
+            None => work(&mut self.engine.lock(locks, now, &mut NoEffects)),
+            Some(durable) => durable.locked((locks, access), now, work),
+        }
     }
 
     /// Call this before anything that depends on the time.
@@ -51,14 +75,12 @@ impl Shared {
         if sweeper.is_none() {
             let (engine, clock, (stop, stopped)) =
                 (Arc::clone(&self.engine), Arc::clone(&self.clock), mpsc::channel());
+            let journal = self.durable.as_ref().map(|durable| durable.journal.clone());
             let sweep = move || {
                 let mut pause = IDLE_PAUSE;
                 while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                    pause = if engine.maintain(clock.now(), &mut NoEffects) {
-                        BUSY_PAUSE
-                    } else {
-                        IDLE_PAUSE
-                    };
+                    let has_more = maintain(&engine, journal.as_ref(), &clock);
+                    pause = if has_more { BUSY_PAUSE } else { IDLE_PAUSE };
                 }
             };
             let thread = thread::Builder::new().name("sealkv-expiry".into()).spawn(sweep);
@@ -70,6 +92,18 @@ impl Shared {
         self.keeps_time.store(true, Ordering::Release);
         Ok(())
     }
+}
+
+/// Returns whether more is worth doing now.
+fn maintain(engine: &Engine, journal: Option<&Journal>, clock: &Clock) -> bool {
+    let now = clock.now();
+    let Some(journal) = journal else { return engine.maintain(now, &mut NoEffects) };
+    journal.tick(now, clock.started.elapsed().as_millis() as u64);
+    journal.is_serving() && engine.maintain(now, &mut journal.recorder())
+}
+
+pub(super) fn wall_clock() -> UnixMillis {
+    UnixMillis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64)
 }
 
 impl Drop for Shared {

@@ -1,6 +1,6 @@
 //! Figures about a store.
 
-use sealkv_store_core::Locks;
+use sealkv_store_core::{Locks, NoEffects, UnixMillis};
 
 use super::Store;
 
@@ -32,7 +32,7 @@ impl Store {
     /// Figures about the store, as of one moment.
     #[must_use]
     pub fn stats(&self) -> Stats {
-        let stats = self.shared.locked(Locks::ALL, |transaction| transaction.stats());
+        let stats = self.shared.engine.lock(Locks::ALL, UnixMillis(0), &mut NoEffects).stats();
         Stats {
             keys: stats.keys,
             arena_used: stats.arena_used,

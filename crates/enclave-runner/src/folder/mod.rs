@@ -5,10 +5,12 @@
 mod directory;
 mod disk_file;
 mod key_file;
+mod new_file;
 mod witness;
 
 pub use directory::{BackupFile, Folder, open_source};
 pub use key_file::KeyFile;
+pub use new_file::NewFile;
 pub use witness::FileWitness;
 
 use std::fs::File;
@@ -63,15 +65,12 @@ fn open_regular(path: &Path, flags: OFlags) -> io::Result<File> {
 
 /// Durably makes a file with mode 0600 and all of `bytes`. Returns false if `path` exists.
 fn create_whole(path: &Path, bytes: &[u8]) -> io::Result<bool> {
-    let folder = File::open(parent(path))?;
-    let mut file = tempfile::Builder::new().prefix(".sealkv-").make_in(parent(path), |path| {
-        open_regular(path, OFlags::RDWR | OFlags::CREATE | OFlags::EXCL)
-    })?;
-    file.as_file_mut().write_all(bytes)?;
-    file.as_file().sync_all()?;
-    match file.persist_noclobber(path) {
-        Ok(_) => folder.sync_all().map(|()| true),
-        Err(refused) if refused.error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        Err(refused) => Err(refused.error),
+    let created = NewFile::create(path).and_then(|mut file| {
+        file.write_all(bytes)?;
+        file.finish()
+    });
+    match created {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        outcome => outcome.map(|()| true),
     }
 }

@@ -5,7 +5,7 @@ mod core;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use sealkv_store_core::{Engine, UnixMillis};
+use sealkv_store_core::{Engine, Locks, NoEffects, UnixMillis};
 
 pub(crate) use self::core::Core;
 use crate::start::warm;
@@ -88,7 +88,7 @@ impl Journal {
         }
     }
 
-    /// Stops cleanly, once nothing uses the engine any more: all is synced and witnessed, and if the
+    /// Stops cleanly: all is synced and witnessed, and if the
     /// host can keep the arena, the next start is warm. Every later call on the engine fails.
     ///
     /// # Errors
@@ -101,18 +101,22 @@ impl Journal {
             return Err(trouble);
         }
         let _paused = self.pause();
+        let has_log = {
+            let mut writer = lock(&core.writer);
+            writer.drain(core).is_ok() || writer.segment.is_some()
+        };
+        let healed = if has_log { Ok(()) } else { core.heal(&mut |_| Ok(())) };
+        let mut effects = NoEffects;
+        let all = core.engine.lock(Locks::ALL, UnixMillis(0), &mut effects);
         // An empty frame keeps the time.
         core.enqueue(&[], Some(0), false);
-        let mut outcome = core.sync();
-        if lock(&core.writer).segment.is_none() {
-            outcome = core.heal(&mut |_| Ok(())).map_err(Failure::from);
-        }
         let mut writer = lock(&core.writer);
+        let outcome = healed.map_err(Failure::from).and_then(|()| writer.sync_all(core));
         let end = writer.record.zip(writer.segment.as_ref().map(|log| log.written));
         let charter = writer.terms.charter.clone();
         writer.abandon();
         core.stop(State::Closed);
-        drop(writer);
+        drop((writer, all));
         if let (Ok(()), Some((record, end))) = (&outcome, end)
             && let Err(failure) = warm::leave(core, &record, end, &charter)
         {
@@ -239,6 +243,12 @@ impl Journal {
     #[must_use]
     pub fn state(&self) -> State {
         self.core.state()
+    }
+
+    /// Why it is not serving.
+    #[must_use]
+    pub fn trouble(&self) -> Failure {
+        self.core.trouble()
     }
 
     /// Whether a read of `key`, or without one of any keys, reveals only what is released, and so

@@ -12,7 +12,7 @@ use crate::Failure;
 use crate::chain::{Digest, Point, Record, sha256};
 use crate::draft::Draft;
 use crate::header::Contents;
-use crate::journal::Core;
+use crate::journal::{Core, lock};
 use crate::names::Name;
 
 /// The record holds the store's id, the term and the log's head. The charter is bound too, since a
@@ -28,7 +28,9 @@ pub(crate) fn leave(
     end: Point,
     charter: &[u8],
 ) -> Result<(), Failure> {
-    let Some(state) = core.engine.suspend() else { return Ok(()) };
+    // A change that came after the log's end is in the engine alone.
+    let is_logged = |_: &_| lock(&core.queue).position == end.position;
+    let Some(state) = core.engine.suspend().filter(is_logged) else { return Ok(()) };
     let files = fingerprint(&*core.surroundings.storage)?;
     let own = Zeroizing::new([&binding(record, charter, &files)[..], &state].concat());
     let Point { position, link, .. } = end;
