@@ -9,7 +9,6 @@ mod load;
 
 use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
 
 use load::harness::Server;
 use load::{Subject, TURNS, Workload};
@@ -23,14 +22,6 @@ fn start(name: &'static str, mode: &str, folder: &Path) -> Subject {
         .args(["serve", "--port", "0", "--threads", "1", "--mode", mode])
         .env("SEALKV_ENCLAVE_DIR", folder);
     Subject::new(name, Server::spawn(&mut command, None))
-}
-
-/// The requests for each second of the clock, and for each second of the server's CPU time.
-fn rates(subject: &mut Subject, workload: Workload) -> [f64; 2] {
-    let start = Instant::now();
-    let cpu_time = subject.measure(workload, workload.rounds_per_turn);
-    let requests = (workload.rounds_per_turn * workload.requests_per_round()) as f64;
-    [start.elapsed(), cpu_time].map(|time| requests / time.as_secs_f64())
 }
 
 fn main() {
@@ -48,7 +39,7 @@ fn main() {
 
     for command in ["GET", "SET"] {
         let workload = Workload { command, pipeline: 32, rounds_per_turn: 500 };
-        let mut turn = |_| subjects.iter_mut().map(|subject| rates(subject, workload)).collect();
+        let mut turn = |_| subjects.iter_mut().map(|subject| subject.rates(workload)).collect();
         let turns: [Vec<_>; TURNS] = std::array::from_fn(&mut turn);
         for (index, subject) in subjects.iter().enumerate() {
             print!("{}, {:<18}", workload.name(), subject.name);

@@ -9,13 +9,11 @@
 
 mod load;
 
-use std::net::{Ipv4Addr, TcpListener};
-use std::path::Path;
 use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode, Throughput};
-use load::harness::{self, Server};
-use load::{Subject, TURNS, Workload};
+use load::harness::Server;
+use load::{Subject, TURNS, Workload, start_valkey};
 
 const WORKLOADS: [Workload; 4] = [
     Workload { command: "GET", pipeline: 32, rounds_per_turn: 500 },
@@ -23,13 +21,6 @@ const WORKLOADS: [Workload; 4] = [
     Workload { command: "GET", pipeline: 1, rounds_per_turn: 1500 },
     Workload { command: "SET", pipeline: 1, rounds_per_turn: 1500 },
 ];
-
-fn start_valkey(folder: &Path) -> Option<Server> {
-    let mut command = harness::valkey("valkey-server")?;
-    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap();
-    command.args(["--bind", "127.0.0.1", "--port", &address.port().to_string(), "--save", ""]);
-    Some(Server::spawn(command.current_dir(folder), Some(address)))
-}
 
 /// Measures the two in turns, so that a change in the machine's load meets both.
 fn print_ratio(workload: Workload, ours: &mut Subject, valkey: &mut Subject) {
@@ -56,7 +47,7 @@ fn main() {
         .configure_from_args();
     let folder = tempfile::tempdir().unwrap();
     let mut subjects = vec![Subject::new("sealkv", Server::start(&["--threads", "1"]))];
-    subjects.extend(start_valkey(folder.path()).map(|server| Subject::new("valkey", server)));
+    subjects.extend(start_valkey(folder.path(), &[]).map(|server| Subject::new("valkey", server)));
 
     for workload in WORKLOADS {
         let mut group = criterion.benchmark_group(workload.name());

@@ -1,5 +1,5 @@
 //! The load of the server benchmarks. Fifty connections ask for uniformly random keys out of a
-//! million, with 16-byte keys and values, and every reply is checked.
+//! million or more, with 16-byte keys and values, and every reply is checked.
 
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
@@ -8,7 +8,9 @@
 pub mod harness;
 
 use std::io::Read;
-use std::time::Duration;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use harness::{Client, Server};
 use sealkv_resp::{Protocol, Writer, write_request};
@@ -39,6 +41,7 @@ impl Workload {
 pub struct Subject {
     pub name: &'static str,
     server: Server,
+    keys: usize,
     /// Each with the replies that it is waiting for.
     clients: Vec<(Client, Vec<u8>)>,
     random: fastrand::Rng,
@@ -46,9 +49,13 @@ pub struct Subject {
 
 impl Subject {
     pub fn new(name: &'static str, server: Server) -> Self {
-        server.client().fill(KEYS);
+        Self::with_keys(name, server, KEYS)
+    }
+
+    pub fn with_keys(name: &'static str, server: Server, keys: usize) -> Self {
+        server.client().fill(keys);
         let clients = (0..CONNECTIONS).map(|_| (server.client(), Vec::new())).collect();
-        Self { name, server, clients, random: fastrand::Rng::with_seed(1) }
+        Self { name, server, keys, clients, random: fastrand::Rng::with_seed(1) }
     }
 
     /// The server's CPU time while every connection sends `rounds` pipelines.
@@ -64,7 +71,7 @@ impl Subject {
                 expected.clear();
                 if round < rounds {
                     for _ in 0..workload.pipeline {
-                        request(workload, self.random.usize(..KEYS), &mut bytes, expected);
+                        request(workload, self.random.usize(..self.keys), &mut bytes, expected);
                     }
                     client.send(&bytes);
                 }
@@ -73,10 +80,40 @@ impl Subject {
         self.server.cpu_time() - before
     }
 
-    pub fn requests_per_cpu_second(&mut self, workload: Workload) -> f64 {
-        let requests = workload.rounds_per_turn * workload.requests_per_round();
-        requests as f64 / self.measure(workload, workload.rounds_per_turn).as_secs_f64()
+    pub fn client(&self) -> Client {
+        self.server.client()
     }
+
+    /// One turn's requests for each second of the clock, and for each second of the server's CPU time.
+    pub fn rates(&mut self, workload: Workload) -> [f64; 2] {
+        let start = Instant::now();
+        let cpu_time = self.measure(workload, workload.rounds_per_turn);
+        let requests = (workload.rounds_per_turn * workload.requests_per_round()) as f64;
+        [start.elapsed(), cpu_time].map(|time| requests / time.as_secs_f64())
+    }
+
+    pub fn requests_per_second(&mut self, workload: Workload) -> f64 {
+        self.rates(workload)[0]
+    }
+
+    pub fn requests_per_cpu_second(&mut self, workload: Workload) -> f64 {
+        self.rates(workload)[1]
+    }
+}
+
+/// The lowest, the median and the highest.
+pub fn median(figures: impl Iterator<Item = f64>) -> (f64, f64, f64) {
+    let mut figures: Vec<f64> = figures.collect();
+    figures.sort_by(f64::total_cmp);
+    (figures[0], figures[figures.len() / 2], figures[figures.len() - 1])
+}
+
+/// Valkey in `folder`, where it is installed. It takes no snapshots by the clock.
+pub fn start_valkey(folder: &Path, flags: &[&str]) -> Option<Server> {
+    let mut command = harness::valkey("valkey-server")?;
+    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap();
+    command.args(["--bind", "127.0.0.1", "--port", &address.port().to_string(), "--save", ""]);
+    Some(Server::spawn(command.args(flags).current_dir(folder), Some(address)))
 }
 
 fn request(workload: Workload, number: usize, requests: &mut Vec<u8>, replies: &mut Vec<u8>) {

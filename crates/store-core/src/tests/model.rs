@@ -14,8 +14,8 @@ use crate::arena::HeapSource;
 use crate::snapshot::Spoiled;
 use crate::{
     Cause, Change, Config, Cursor, Effect, EffectSink, Engine, Error, EvictionPolicy, Key,
-    KeyCounts, Keyspace, Kind, Locks, MemoryLimit, NoEffects, Seed, Shortage, Transaction,
-    UnixMillis, Value, Walk, Write,
+    KeyCounts, Keyspace, Kind, Locks, NoEffects, Seed, Shortage, Transaction, UnixMillis, Value,
+    Walk, Write,
 };
 
 type Id = (Keyspace, Vec<u8>);
