@@ -3,6 +3,7 @@
 mod arena_file;
 mod cli;
 mod config_file;
+mod durability;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod enclave;
 mod flood;

@@ -9,8 +9,9 @@ use sealkv_attest::DEVELOPMENT_SIGNER;
 use sealkv_client::{Builder, Client, Digest, ErrorKind, Expectations};
 use tempfile::TempDir;
 
-use crate::harness::{PATIENCE, Server, error_code, image, ok, refusal, sealkv, wait_until};
-use crate::owner_clients::openssl;
+use crate::harness::{
+    PATIENCE, Server, error_code, image, ok, openssl, refusal, sealkv, wait_until,
+};
 use crate::stock_clients::output;
 
 pub const PASSWORD: &str = "correct-horse-battery";

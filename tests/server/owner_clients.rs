@@ -1,12 +1,11 @@
 //! Clients of an owned store: ours, and stock ones with the CA file.
 
-use std::io::{self, Seek, Write};
-use std::process::Command;
+use std::io::{Seek, Write};
 use std::time::Duration;
 
 use sealkv_client::{ErrorKind, Expectations, Reply};
 
-use crate::harness::{python, valkey};
+use crate::harness::{openssl, python, valkey};
 use crate::owner::{APP, Owner, PASSWORD};
 use crate::stock_clients::output;
 
@@ -14,17 +13,6 @@ fn with_ca_file() -> Owner {
     let owner = Owner::of(APP);
     owner.run("attest --allow-simulation --ca-out ca.pem");
     owner
-}
-
-pub fn openssl(words: &str) -> Option<Command> {
-    if Command::new("openssl").arg("version").output().is_err() {
-        // The test harness would hide `eprintln!`.
-        io::stderr().write_all(b"skipped: no openssl\n").unwrap();
-        return None;
-    }
-    let mut command = Command::new("openssl");
-    command.args(words.split(' '));
-    Some(command)
 }
 
 #[test]

@@ -2,10 +2,14 @@
 
 mod client;
 mod enclave;
+mod etcd;
+mod home;
 mod peers;
 mod process;
 
 pub use client::{Client, bulk, error_code, ok};
 pub use enclave::{image, mode};
-pub use peers::{python, valkey};
-pub use process::{PATIENCE, Server, refusal, sealkv, wait_until};
+pub use etcd::Etcd;
+pub use home::Home;
+pub use peers::{openssl, python, valkey};
+pub use process::{PATIENCE, Server, free_address, refusal, sealkv, wait_until};

@@ -16,13 +16,32 @@ pub fn python() -> Option<Command> {
     locate("SEALKV_PYTHON", "redis-py").map(Command::new)
 }
 
+/// etcd, or `None` after a note that the caller is skipped.
+pub fn etcd() -> Option<Command> {
+    locate("SEALKV_ETCD_DIR", "etcd").map(|folder| Command::new(Path::new(&folder).join("etcd")))
+}
+
+/// `openssl` with these words, or `None` after a note that the caller is skipped.
+pub fn openssl(words: &str) -> Option<Command> {
+    if Command::new("openssl").arg("version").output().is_err() {
+        skip("there is no openssl");
+        return None;
+    }
+    let mut command = Command::new("openssl");
+    command.args(words.split(' '));
+    Some(command)
+}
+
 fn locate(variable: &str, what: &str) -> Option<std::ffi::OsString> {
     let place = env::var_os(variable);
     if place.is_none() {
-        assert!(env::var_os("SEALKV_REQUIRE_PEERS").is_none(), "{variable} is not set");
-        // The test harness would hide `eprintln!`.
-        let note = format!("skipped: no {what}, as {variable} is not set; see `cargo xtask`\n");
-        io::stderr().write_all(note.as_bytes()).unwrap();
+        skip(&format!("no {what}, as {variable} is not set; see `cargo xtask`"));
     }
     place
+}
+
+fn skip(reason: &str) {
+    assert!(env::var_os("SEALKV_REQUIRE_PEERS").is_none(), "{reason}");
+    // The test harness would hide `eprintln!`.
+    io::stderr().write_all(format!("skipped: {reason}\n").as_bytes()).unwrap();
 }

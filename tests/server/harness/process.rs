@@ -1,7 +1,7 @@
 //! Server processes, which never outlive their test.
 
 use std::io::{BufRead, BufReader, Read};
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -34,10 +34,19 @@ pub fn wait_until(mut condition: impl FnMut() -> bool) {
     }
 }
 
-struct Process(Child);
+/// A port on loopback that was free just now.
+pub fn free_address() -> SocketAddr {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap()
+}
+
+pub(super) struct Process(Child);
 
 impl Process {
-    fn spawn(command: &mut Command) -> Self {
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+
+    pub fn spawn(command: &mut Command) -> Self {
         Self(command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap())
     }
 
@@ -88,15 +97,30 @@ impl Server {
 
     /// Starts any server and waits for its ready line. Without `address`, that line ends in it.
     pub fn spawn(command: &mut Command, address: Option<SocketAddr>) -> Self {
-        let mut process = Process::spawn(command);
-        let mut output = BufReader::new(process.0.stdout.take().unwrap());
-        let mut notice = String::new();
-        while !notice.contains(READY) {
-            assert!(output.read_line(&mut notice).unwrap() > 0, "it did not start: {notice}");
+        let mut server = Self::launch(command, address.unwrap_or(([127, 0, 0, 1], 0).into()));
+        server.await_ready();
+        if address.is_none() {
+            server.address = server.notice.split_whitespace().next_back().unwrap().parse().unwrap();
         }
-        let last_word = notice.split_whitespace().next_back().unwrap();
-        let address = address.unwrap_or_else(|| last_word.parse().unwrap());
-        Self { process, output, notice, address }
+        server
+    }
+
+    /// Starts a server that will listen on `address`, and does not wait.
+    pub fn launch(command: &mut Command, address: SocketAddr) -> Self {
+        let mut process = Process::spawn(command);
+        let output = BufReader::new(process.0.stdout.take().unwrap());
+        Self { process, output, notice: String::new(), address }
+    }
+
+    /// Waits for its ready line, or its end.
+    pub fn gets_ready(&mut self) -> bool {
+        while !self.notice.contains(READY) && self.output.read_line(&mut self.notice).unwrap() > 0 {
+        }
+        self.notice.contains(READY)
+    }
+
+    pub fn await_ready(&mut self) {
+        assert!(self.gets_ready(), "it did not start: {}", self.notice);
     }
 
     pub fn id(&self) -> u32 {
@@ -112,8 +136,13 @@ impl Server {
     }
 
     /// Sends `signal`, and returns the exit status with all that was printed after the ready line.
-    pub fn stop(mut self, signal: Signal) -> (ExitStatus, String) {
-        kill_process(Pid::from_child(&self.process.0), signal).unwrap();
+    pub fn stop(self, signal: Signal) -> (ExitStatus, String) {
+        self.process.signal(signal);
+        self.end()
+    }
+
+    /// The same, for a server that stops by itself.
+    pub fn end(mut self) -> (ExitStatus, String) {
         (self.process.wait(), read_all(self.output))
     }
 

@@ -8,9 +8,9 @@ use sealkv_actors::control::{Answer, Call, Start, TARGET_INFO_LEN};
 use super::rig::{Lie, NOW, Rig, settings};
 
 /// Makes a false address from the honest one and the enclave's addresses.
-type Pointer = fn(u64, &Range<u64>) -> u64;
+pub type Pointer = fn(u64, &Range<u64>) -> u64;
 
-const POINTERS: [Pointer; 7] = [
+pub const POINTERS: [Pointer; 7] = [
     |_, inside| inside.start,
     |_, inside| inside.start.midpoint(inside.end),
     |_, inside| inside.start - 8,

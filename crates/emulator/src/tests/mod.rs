@@ -4,5 +4,6 @@
 #![allow(unsafe_code)]
 
 mod answers;
+mod folders;
 mod messages;
 mod rig;

@@ -158,7 +158,7 @@ impl Rig {
         let inside = Inside::default();
         let Launch { run, quoter } = launch(Arc::clone(&inside));
         let (bell, worker_bell) = UnixStream::pair().unwrap();
-        let (mut relayed_bell, lie) = (bell.try_clone().unwrap(), Arc::new(Mutex::new(lie)));
+        let (mut relayed_bell, lie) = (bell.try_clone().unwrap(), Arc::new(lie));
         let run = Box::new(move |mut honest: Streams, fuses| {
             let mut runner_bell = honest(&mailbox::bell(0)).unwrap();
             thread::spawn(move || io::copy(&mut runner_bell, &mut relayed_bell));
@@ -230,22 +230,18 @@ impl Rig {
 }
 
 /// Gets each call, the honest answer and the enclave's addresses, and gives the answer to send.
-pub trait Lie: FnMut(&Call, Answer, &Range<u64>) -> Answer + Send + 'static {}
+pub trait Lie: Fn(&Call, Answer, &Range<u64>) -> Answer + Send + Sync + 'static {}
 
-impl<T: FnMut(&Call, Answer, &Range<u64>) -> Answer + Send + 'static> Lie for T {}
+impl<T: Fn(&Call, Answer, &Range<u64>) -> Answer + Send + Sync + 'static> Lie for T {}
 
-fn falsify(
-    mut steward: UnixStream,
-    lie: Arc<Mutex<impl Lie>>,
-    inside: Inside,
-) -> io::Result<UnixStream> {
+fn falsify(mut steward: UnixStream, lie: Arc<impl Lie>, inside: Inside) -> io::Result<UnixStream> {
     let (mut calls, theirs) = UnixStream::pair()?;
     thread::spawn(move || -> io::Result<()> {
         loop {
             let call = Call::read(&mut calls)?;
             call.write(&mut steward)?;
             let honest = Answer::read(&mut steward)?;
-            lie.lock().unwrap()(&call, honest, inside.wait()).write(&mut calls)?;
+            lie(&call, honest, inside.wait()).write(&mut calls)?;
         }
     });
     Ok(theirs)

@@ -6,12 +6,13 @@ mod echo;
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use echo::{Echo, Record};
-use sealkv_actors::MAX_PAYLOAD;
+use sealkv_actors::{Actor, MAX_PAYLOAD, Progress, ToHost, ToTrusted};
 use sealkv_enclave_runner::net::{Alarm, Listener, ServeError, Workers};
 use tokio::sync::oneshot;
 
@@ -204,4 +205,32 @@ fn a_worker_that_panics_ends_the_service() {
     let server = Running::start(2);
     server.connect().write_all(b"panic").unwrap();
     assert!(matches!(server.thread.join().unwrap(), Err(ServeError::WorkerFailed)));
+}
+
+/// Tells what each of its runs finds in a shared number.
+struct Counter(std::sync::mpsc::Sender<u64>, Arc<AtomicU64>);
+
+impl Actor for Counter {
+    fn deliver(&mut self, _: ToTrusted<'_>) {}
+
+    fn run(&mut self, send: &mut dyn FnMut(ToHost<'_>)) -> Progress {
+        if self.0.send(self.1.load(SeqCst)).is_err() {
+            send(ToHost::Stopped);
+        }
+        Progress::Idle
+    }
+}
+
+#[test]
+fn an_alarm_brings_a_run_without_waiting_for_a_tick() {
+    let (alarm, shared, (told, runs)) =
+        (Alarm::default(), Arc::default(), std::sync::mpsc::channel());
+    let _workers = Workers::start([(Counter(told, Arc::clone(&shared)), alarm.clone())]).unwrap();
+    // Ticks alone would take six times the patience.
+    let deadline = Instant::now() + PATIENCE;
+    for change in 1..2000 {
+        shared.store(change, SeqCst);
+        alarm.sound();
+        assert!(runs.iter().any(|seen| seen == change) && Instant::now() < deadline);
+    }
 }
