@@ -8,7 +8,6 @@
 pub mod harness;
 
 use std::io::Read;
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -111,7 +110,7 @@ pub fn median(figures: impl Iterator<Item = f64>) -> (f64, f64, f64) {
 /// Valkey in `folder`, where it is installed. It takes no snapshots by the clock.
 pub fn start_valkey(folder: &Path, flags: &[&str]) -> Option<Server> {
     let mut command = harness::valkey("valkey-server")?;
-    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap();
+    let address = harness::free_address();
     command.args(["--bind", "127.0.0.1", "--port", &address.port().to_string(), "--save", ""]);
     Some(Server::spawn(command.args(flags).current_dir(folder), Some(address)))
 }

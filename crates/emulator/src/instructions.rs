@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use std::{io, mem, ptr};
 
 use anyhow::{Result, ensure};
-use libc::{REG_EFL, REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RIP};
+use libc::{REG_EFL, REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RIP, REG_RSP};
 use sgx_isa::{Enclu, Keyrequest, Report};
 
 use crate::cpu::Resident;
@@ -21,6 +21,9 @@ const ENCLU: [u8; 3] = [0x0f, 0x01, 0xd7];
 /// CF, PF, AF, ZF, SF and OF, of which EGETKEY sets only ZF, for an error.
 const STATUS_FLAGS: i64 = 0x8d5;
 const ZERO_FLAG: i64 = 0x40;
+
+/// The bytes below the stack pointer that a function may use.
+const RED_ZONE: usize = 128;
 
 /// Where a TCS holds the offsets of its entry point and of its thread's data.
 const OENTRY: usize = 32;
@@ -104,6 +107,8 @@ pub fn install(addresses: Range<usize>, resident: Resident) -> Result<()> {
             let mut action: libc::sigaction = mem::zeroed();
             action.sa_sigaction = on_fault as *const () as usize;
             action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+            // Another handler would take the signal stack for free while this one is off it.
+            libc::sigfillset(&mut action.sa_mask);
             libc::sigaction(signal, &action, ptr::null_mut())
         };
         ensure!(result == 0, io::Error::last_os_error());
@@ -147,7 +152,10 @@ extern "C" fn on_fault(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_v
             rip + ENCLU.len()
         }
         Ok(Enclu::EGetkey) => {
-            let code = egetkey(resident, addresses, rbx, rcx);
+            let mut code = 0;
+            let mut derive = || code = egetkey(resident, addresses, rbx, rcx);
+            // SAFETY: the enclave's thread is stopped, and does not use its stack beyond the red zone.
+            unsafe { run_below(registers[REG_RSP as usize] as usize - RED_ZONE, &mut derive) };
             registers[REG_RAX as usize] = code.into();
             registers[REG_EFL as usize] &= !STATUS_FLAGS;
             registers[REG_EFL as usize] |= if code == 0 { 0 } else { ZERO_FLAG };
@@ -155,6 +163,31 @@ extern "C" fn on_fault(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_v
         }
         _ => give_up("sealkv: the image uses an SGX instruction that is not emulated\n"),
     } as i64;
+}
+
+/// Runs `work` on the stack that ends at `top`. A thread's signal stack has only a few KiB, which is
+/// too little for a cipher.
+///
+/// # Safety
+/// Nothing else uses the memory below `top`, and it ends in a guard page.
+unsafe fn run_below(top: usize, mut work: &mut dyn FnMut()) {
+    extern "C" fn call(work: &mut &mut dyn FnMut()) {
+        work();
+    }
+    // SAFETY: the caller's promise. The new stack is aligned, and the callee preserves R12.
+    unsafe {
+        std::arch::asm!(
+            "mov r12, rsp",
+            "mov rsp, rsi",
+            "call {call}",
+            "mov rsp, r12",
+            call = sym call,
+            in("rdi") &raw mut work,
+            in("rsi") top & !15,
+            out("r12") _,
+            clobber_abi("C"),
+        );
+    }
 }
 
 /// Writes the key for the request at `request` to `key`, and returns SGX's error code or 0.

@@ -102,6 +102,9 @@ impl Course {
         if self.has_served || !self.is_stopping {
             self.run_workers(listener, actors()).await?;
         }
+        while !self.has_served && !self.news.is_empty() {
+            self.step().await?;
+        }
         // A load that is cut off is as safe as a crash, and has nothing to close.
         if self.has_served {
             stopped();
@@ -129,14 +132,15 @@ impl Course {
         let warn = |error: &io::Error| complain(&format!("new clients must wait for now: {error}"));
         let (go_on, stop) = oneshot::channel::<()>();
         let mut serving = pin!(workers.serve(listener, async { drop(stop.await) }, warn));
-        let mut go_on = Some(go_on);
-        loop {
-            go_on.take_if(|_| self.is_stopping);
+        while !self.is_stopping {
             tokio::select! {
                 biased;
                 step = self.step() => drop(step?),
                 outcome = &mut serving => return Ok(outcome?),
             }
         }
+        // An enclave may close before its last replies have left. That news waits until they have.
+        drop(go_on);
+        Ok(serving.await?)
     }
 }
