@@ -29,10 +29,3 @@ pub fn read_text(path: &Path) -> Result<String> {
 pub fn line_of(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
-
-/// Makes a new file's name survive a crash, where the file system can.
-pub fn sync_name(path: &Path) {
-    if let Some(folder) = std::path::absolute(path).ok().as_deref().and_then(Path::parent) {
-        let _ = File::open(folder).and_then(|folder| folder.sync_all());
-    }
-}

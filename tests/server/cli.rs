@@ -108,13 +108,13 @@ fn a_port_without_a_resp_server_gets_one_line() {
 }
 
 /// A program on a pseudo-terminal.
-struct Terminal {
+pub struct Terminal {
     keyboard_and_screen: File,
     program: Child,
 }
 
 impl Terminal {
-    fn run(mut command: Command) -> Self {
+    pub fn run(mut command: Command) -> Self {
         let controller = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
         grantpt(&controller).and_then(|()| unlockpt(&controller)).unwrap();
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
@@ -127,7 +127,7 @@ impl Terminal {
     }
 
     /// Types `keys`, and reads the screen until each of `texts` has appeared in turn.
-    fn expect(&mut self, keys: &str, texts: &[&str]) {
+    pub fn expect(&mut self, keys: &str, texts: &[&str]) {
         self.keyboard_and_screen.write_all(keys.as_bytes()).unwrap();
         let (mut screen, patience) = (Vec::new(), Timespec::try_from(PATIENCE).unwrap());
         for text in texts {

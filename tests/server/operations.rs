@@ -7,28 +7,30 @@ use std::process::Command;
 
 use rustix::process::Signal;
 use sealkv_resp::Reply;
-use tempfile::TempDir;
 
-use crate::harness::{Client, Server, bulk, error_code, mode, ok, refusal, sealkv, wait_until};
+use crate::cli::Terminal;
+use crate::harness::{
+    Client, Home, Server, bulk, error_code, mode, ok, refusal, sealkv, wait_until,
+};
 use crate::stock_clients::output;
 
 /// A folder in which servers and commands run.
-pub struct Site(TempDir);
+pub struct Site(Home);
 
 impl Site {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(Home::default())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.0.path(name)
     }
 
     /// The word `MODE` stands for the flag of the tests' mode.
     pub fn command(&self, words: &str) -> Command {
         let words = words.replace("MODE", &format!("--mode {}", mode()));
         let mut command = sealkv(&words.split_whitespace().collect::<Vec<_>>());
-        command.current_dir(&self.0).env_remove("SEALKV_PASSWORD");
+        command.current_dir(self.path(".")).env_remove("SEALKV_PASSWORD");
         command
     }
 
@@ -61,8 +63,7 @@ impl Site {
     }
 
     fn snapshot(&self) -> String {
-        let name = self.names("data").into_iter().find(|name| name.starts_with("snapshot-"));
-        format!("data/{}", name.unwrap())
+        self.0.latest("snapshot-").display().to_string()
     }
 }
 
@@ -92,7 +93,10 @@ fn a_backup_is_restored_and_the_old_store_is_fenced() {
 
     site.is_refused("restore b --dir wrong MODE", "key");
     let flags = "--dir new --key-file data.key --witness file:data.witness";
-    assert!(site.run(&format!("restore b {flags} MODE")).contains("is not in it"));
+    assert!(site.run("restore b --dir twin --key-file data.key MODE").contains("is NOT fenced"));
+    assert_eq!(client.call(&["SET", "later", "1"]), ok());
+    let said = site.run(&format!("restore b {flags} MODE"));
+    assert!(said.contains("is not in it") && said.contains("The old store is fenced."), "{said}");
     client.send(b"SET later 2\r\n");
     assert_ne!(client.receive(), Some(ok()));
 
@@ -100,17 +104,14 @@ fn a_backup_is_restored_and_the_old_store_is_fenced() {
     assert_whole(&mut new.client());
     assert_eq!(new.client().call(&["GET", "later"]), Reply::Null);
     new.stop(Signal::TERM);
-    site.is_refused(&format!("restore b {flags} MODE"), "new");
+    site.is_refused(&format!("restore b {flags} MODE"), "nothing is overwritten");
 }
 
 #[test]
 fn a_stale_folder_is_restored_only_with_the_flag() {
     let site = Site::new();
     filled(&site, "--dir data").0.stop(Signal::TERM);
-    fs::create_dir(site.path("copy")).unwrap();
-    for name in site.names("data") {
-        fs::copy(site.path("data").join(&name), site.path("copy").join(name)).unwrap();
-    }
+    site.0.copy("data", "copy");
     let server = site.serve("--dir data");
     assert_eq!(server.client().call(&["FLUSHALL"]), ok());
     server.stop(Signal::TERM);
@@ -128,8 +129,8 @@ fn a_backup_overwrites_nothing_and_leaves_nothing_when_it_fails() {
     let server = site.serve("");
     let port = format!("--port {}", server.port());
     fs::write(site.path("mine"), "precious").unwrap();
-    site.is_refused(&format!("backup mine {port}"), "overwrites nothing");
-    site.is_refused(&format!("backup no/such {port}"), "its folder does not exist");
+    site.is_refused(&format!("backup mine {port}"), "nothing is overwritten");
+    site.is_refused(&format!("backup no/such {port}"), "No such file");
     site.is_refused(&format!("backup b {port}"), "start the server with --dir");
     assert_eq!(site.names("."), ["mine"]);
     assert_eq!(fs::read(site.path("mine")).unwrap(), b"precious");
@@ -188,4 +189,14 @@ fn redis_commands_for_snapshots_make_unsynced_writes_last() {
     assert!(site.run(&format!("reset-clock {port}")).starts_with("Set the store's clock to 2"));
     server.stop(Signal::KILL);
     assert_whole(&mut site.serve("--dir data").client());
+}
+
+#[test]
+fn progress_is_drawn_only_on_a_terminal() {
+    let site = Site::new();
+    let (_server, _, port) = filled(&site, "--dir data");
+    let piped = site.command(&format!("backup a {port}")).output().unwrap();
+    assert!(piped.status.success() && piped.stderr.is_empty(), "{piped:?}");
+    let mut terminal = Terminal::run(site.command(&format!("backup b {port}")));
+    terminal.expect("", &["download  [", "Wrote the sealed backup b"]);
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::Signal;
 
-use crate::harness::Server;
+use crate::harness::{Etcd, Server};
 use crate::operations::Site;
 use crate::owner::{APP, PASSWORD};
 
@@ -141,4 +141,50 @@ fn the_hosts_key_alone_restores_no_owned_store() {
     site.run(&format!("backup b {} {AS_OWNER}", at(&server)));
     site.is_refused("restore b --dir new --key-file data.key MODE", "--credential");
     site.run(&format!("restore b --dir new --key-file data.key MODE {AS_OWNER}"));
+}
+
+#[test]
+fn a_policy_seals_the_pem_files_that_it_names_and_a_restore_fences_through_etcd() {
+    let Some(etcd) = Etcd::start() else { return };
+    let site = Site::new();
+    fs::create_dir(site.path("owner")).unwrap();
+    let read = |name: &str| fs::read_to_string(etcd.file(name)).unwrap();
+    fs::write(site.path("owner/ca.pem"), read("ca.pem").replace('\n', "\r\n")).unwrap();
+    fs::write(site.path("owner/both.pem"), read("client.key") + &read("client.pem")).unwrap();
+    let write_policy = |witness: &str, key: &str| {
+        let files =
+            format!("witness_CA = 'ca.pem'\nwitness-cert = 'both.pem'\nwitness-key = '{key}'");
+        let policy = format!("fsync = 'always'\nwitness = 'etcd:{witness}'\n{files}\n{APP}");
+        fs::write(site.path("owner/policy.toml"), policy).unwrap();
+    };
+    let server = site.serve("--dir data --await-init");
+    let with_policy = format!("{} --policy owner/policy.toml {AS_OWNER}", at(&server));
+    for (key, cause) in
+        [("absent", "line 5: 'witness-key': cannot use absent"), ("ca.pem", "holds no private key")]
+    {
+        write_policy(&etcd.url, key);
+        site.is_refused(&format!("init {with_policy}"), cause);
+    }
+    write_policy(&etcd.url, "both.pem");
+    let said = site.run(&format!("init {with_policy}"));
+    assert!(!said.contains("Not proof against rollback"), "{said}");
+    let shown = site.run(&format!("policy {with_policy} --show"));
+    assert!(shown.contains("BEGIN CERTIFICATE") && shown.contains("# witness-key is hidden"));
+    assert!(!shown.contains(read("client.key").lines().nth(1).unwrap()));
+
+    // Another key is another witness. The one it has, spelled in full, is a new route.
+    write_policy(&format!("{}/other", etcd.url), "both.pem");
+    site.is_refused(&format!("policy {with_policy}"), "another witness");
+    write_policy(&format!("{}/sealkv/witness", etcd.url), "both.pem");
+    site.run(&format!("policy {with_policy}"));
+    ask(&site, &server, "SET token 1");
+    server.stop(Signal::KILL);
+
+    fs::remove_dir_all(site.path("owner")).unwrap();
+    let server = site.serve("--dir data");
+    site.run(&format!("backup b {} {AS_OWNER}", at(&server)));
+    server.stop(Signal::TERM);
+    site.run(&format!("restore b --dir new MODE {AS_OWNER} --recovery-key policy.recovery-key"));
+    assert_eq!(ask(&site, &site.serve("--dir new"), "GETDEL token"), "1\n");
+    site.is_refused("serve --port 0 --dir data", "witness");
 }

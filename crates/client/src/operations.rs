@@ -95,6 +95,8 @@ pub struct Restored {
     pub time: SystemTime,
     /// Whether a witness said that nothing acknowledged is missing.
     pub is_current: bool,
+    /// Whether a witness knew the old store, which is therefore fenced.
+    pub has_fenced: bool,
 }
 
 async fn operate(
@@ -176,12 +178,13 @@ calls! {
         } else {
             operate(client, &words, None).await?
         };
-        let [files, bytes, last_change, is_current] = parts(reply)?;
+        let [files, bytes, last_change, is_current, has_fenced] = parts(reply)?;
         Ok(Restored {
             files: count(files)?,
             bytes: count(bytes)?,
             time: time(last_change)?,
             is_current: count(is_current)? == 1,
+            has_fenced: count(has_fenced)? == 1,
         })
     }
 }

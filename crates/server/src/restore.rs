@@ -32,6 +32,13 @@ pub(crate) struct Order {
     pub abandons_witness: bool,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Restored {
+    pub report: Report,
+    /// Whether a witness knew the old store. If none did, that store can go on.
+    pub has_fenced: bool,
+}
+
 pub(crate) struct Restorer {
     source: Surroundings,
     target: Keeping,
@@ -47,11 +54,11 @@ pub(crate) struct Restorer {
 /// One try. Its thread and its connection share it, so it is dropped once both are done.
 pub(crate) struct Attempt {
     restorer: Arc<Restorer>,
-    outcome: OnceLock<Result<Report, Failure>>,
+    outcome: OnceLock<Result<Restored, Failure>>,
 }
 
 impl Attempt {
-    pub fn outcome(&self) -> Option<Result<Report, Failure>> {
+    pub fn outcome(&self) -> Option<Result<Restored, Failure>> {
         self.outcome.get().cloned()
     }
 }
@@ -112,7 +119,7 @@ impl Restorer {
         })
     }
 
-    fn run(&self, mut order: Order) -> Result<Report, Failure> {
+    fn run(&self, mut order: Order) -> Result<Restored, Failure> {
         let stored = match order.recovery_key.take() {
             Some(key) => Stored::recover(self.source.clone(), &Recovery(key)),
             None => Stored::read(self.source.clone()),
@@ -128,15 +135,20 @@ impl Restorer {
         }
         let allow_rollback = order.allows_rollback;
         let (terms, witness, former) = self.terms(&stored, order)?;
-        let restore = Restore {
+        let mut restore = Restore {
             target: self.target.surroundings.clone(),
             terms,
             witness: self.reach(&witness)?,
             former_witness: former.map(|address| self.reach(&address)).transpose()?,
             allow_rollback,
         };
+        let mut has_fenced = false;
+        for witness in restore.former_witness.iter_mut().chain([&mut restore.witness]) {
+            has_fenced |= witness.read().map_err(Failure::because)?.is_some();
+        }
         let mut arenas = self.arenas.lock().unwrap_or_else(PoisonError::into_inner);
-        stored.restore(restore, &self.config, &mut **arenas).map_err(|refusal| {
+        let report = stored.restore(restore, &self.config, &mut **arenas);
+        report.map(|report| Restored { report, has_fenced }).map_err(|refusal| {
             match refusal.cause {
                 Cause::Older => Failure::because(format_args!("{refusal} (--allow-rollback)")),
                 _ => Failure::because(refusal),

@@ -1,14 +1,14 @@
 //! `sealkv backup`. The file appears whole or not at all, and never in place of another.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
+use sealkv_enclave_runner::folder::NewFile;
 
 use super::{Access, progress};
 use crate::cli::print;
-use crate::cli::text_file::sync_name;
 
 const EXAMPLES: &str = "\
 The store goes on serving. The file is sealed: it opens on the store's machine, or with the owner's
@@ -32,16 +32,8 @@ pub struct Arguments {
 
 pub fn run(Arguments { file, access }: Arguments) -> Result<()> {
     let name = file.display();
-    ensure!(
-        file.symlink_metadata().is_err(),
-        "{name} exists, and a backup overwrites nothing; name a new file"
-    );
     let cannot_write = || format!("cannot write {name}");
-    let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    ensure!(folder.is_dir(), "cannot write {name}: its folder does not exist");
-    let partial =
-        tempfile::Builder::new().prefix(".sealkv-backup-").suffix(".partial").tempfile_in(folder);
-    let mut partial = partial.with_context(cannot_write)?;
+    let mut partial = NewFile::create(&file).with_context(cannot_write)?;
 
     let store = access.connect()?;
     let size = store.work(FAILED, |client, credential| client.start_backup(credential))?;
@@ -58,9 +50,7 @@ pub fn run(Arguments { file, access }: Arguments) -> Result<()> {
         bar.set_position(received);
     }
     ensure!(received == size, "{FAILED}: the store sent {received} of {size} bytes");
-    partial.as_file().sync_all().with_context(cannot_write)?;
-    partial.persist_noclobber(&file).map_err(|failure| failure.error).with_context(cannot_write)?;
-    sync_name(&file);
+    partial.finish().with_context(cannot_write)?;
     drop(bar);
     print(format!("Wrote the sealed backup {name} ({}).\n", HumanBytes(size)).as_bytes())
 }

@@ -22,7 +22,7 @@ Examples:
   sealkv restore monday.sealkv --dir new --key-file data.key --witness file:data.witness
       A development store, on this machine
   sealkv serve --restore-from monday.sealkv --dir new --bind 0.0.0.0
-  sealkv restore monday.sealkv --host NEW --policy policy.toml --recovery-key policy.recovery-key --pccs URL
+  sealkv restore monday.sealkv --host NEW --credential FILE --recovery-key FILE --pccs URL
       An owned store: first on the new host, then on the owner's machine";
 
 #[derive(clap::Args)]
@@ -97,9 +97,14 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
     } else {
         "Whatever was written after that is not in it."
     };
+    let old = if restored.has_fenced {
+        "The old store is fenced."
+    } else {
+        "The old store is NOT fenced, since its witness is another: stop it, and never start it again."
+    };
     let dir = dir.as_deref().unwrap_or(Path::new("DIR")).display();
     let summary = format!(
-        "{}Restored the store as of {} ({} verified). {state}\n\
+        "{}Restored the store as of {} ({} verified). {state}\n{old}\n\
          Start it with `sealkv serve --dir {dir}`, and the same mode, key file and witness.\n",
         verdict.unwrap_or_default(),
         date(restored.time),

@@ -7,8 +7,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cli::text_file::sync_name;
-
 /// More than any such file takes.
 const ROOM: usize = 1024;
 
@@ -56,7 +54,10 @@ impl<'a> Reserved<'a> {
         self.replace(text)
             .with_context(|| format!("cannot write the {name} {place}, so {way_out}"))?;
         self.filled = true;
-        sync_name(self.path);
+        // This makes the name durable too. Not every file system can do it.
+        if let Some(folder) = std::path::absolute(self.path)?.parent() {
+            let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        }
         Ok(format!("Wrote the owner's {name} to {place}\n"))
     }
 }

@@ -1,6 +1,6 @@
 //! Commands that wait. No later request of their connection runs meanwhile, and the worker goes on.
 
-use sealkv_journal::{Barrier, Export, Report, State};
+use sealkv_journal::{Barrier, Export, State};
 use sealkv_resp::Writer;
 
 use super::{Connection, Phase, ReplySink};
@@ -8,6 +8,7 @@ use crate::budget::Lease;
 use crate::clock::Now;
 use crate::command::Failure;
 use crate::jobs::Errand;
+use crate::restore::Restored;
 use crate::server::Shared;
 
 /// What an [`Export`] holds.
@@ -114,8 +115,9 @@ impl Connection {
     }
 }
 
-fn write_report(reply: &mut Writer<ReplySink<'_>>, report: Report) {
-    let figures = [report.files, report.bytes, report.time.0, report.is_current.into()];
+fn write_report(reply: &mut Writer<ReplySink<'_>>, Restored { report, has_fenced }: Restored) {
+    let figures =
+        [report.files, report.bytes, report.time.0, report.is_current.into(), has_fenced.into()];
     reply.array(figures.len());
     figures.into_iter().for_each(|figure| reply.integer(figure as i64));
 }
