@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use sealkv_actors::control::{Answer, Call, FileCall, FolderCall, Start, WitnessCall};
-use sealkv_actors::{ConnectionId, ToTrusted};
+use sealkv_actors::{Actor, ConnectionId, ToTrusted};
 
 use super::answers::POINTERS;
 use super::rig::{Lie, NOW, PATIENCE, Rig, settings};
