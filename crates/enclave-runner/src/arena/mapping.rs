@@ -173,13 +173,12 @@ impl Mapping {
 
     /// Writes the changed pages of a file's mapping to the disk.
     pub(super) fn flush(&self) -> io::Result<()> {
-        // SAFETY: the range is our own mapping, and the call changes none of its bytes.
-        if self.len > 0
-            && unsafe { libc::msync(self.base.as_ptr().cast(), self.len, libc::MS_SYNC) } != 0
-        {
-            return Err(io::Error::last_os_error());
+        if self.len == 0 {
+            return Ok(());
         }
-        Ok(())
+        // SAFETY: the range is our own mapping, and the call changes none of its bytes.
+        let result = unsafe { libc::msync(self.base.as_ptr().cast(), self.len, libc::MS_SYNC) };
+        if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
     }
 
     /// Drops the whole pages of a range from this process. They stay usable.
