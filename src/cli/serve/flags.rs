@@ -84,7 +84,6 @@ pub struct Flags {
     /// What guards the folder against rollback: file:PATH, or
     /// etcd:https://HOST:PORT[,HOST:PORT]...[/KEY] [default: file:DIR.witness]
     #[arg(long, value_name = "WITNESS", value_parser = witness, help_heading = DURABILITY)]
-    #[allow(rustdoc::bare_urls, rustdoc::broken_intra_doc_links)]
     pub witness: Option<Witness>,
 
     /// The CA of etcd's certificate, in PEM
