@@ -31,11 +31,7 @@ fn after_the_log() -> BTreeMap<Vec<u8>, Vec<u8>> {
     data
 }
 
-#[test]
-#[ignore = "it makes the fixture of a new format version"]
-fn make_the_current_versions_fixture() {
-    let home = fixture(sealkv_journal::FORMAT_VERSION);
-    std::fs::create_dir(&home).expect("a fixture is made once");
+fn write(home: &Path) {
     let store = Store::open(home.join("data")).unwrap();
     in_the_snapshot().into_iter().for_each(|(key, value)| store.put(key, value).unwrap());
     store.expire("key:2", CENTURY).unwrap();
@@ -55,12 +51,19 @@ fn make_the_current_versions_fixture() {
     store.close().unwrap();
 }
 
+/// With `SEALKV_KEEP_FIXTURE=1`, what it writes becomes the fixture of a new format version.
 #[test]
 fn a_folder_and_a_backup_of_every_version_open_whole() {
-    for version in 1..=sealkv_journal::FORMAT_VERSION {
+    let fresh = tempfile::tempdir().unwrap();
+    write(fresh.path());
+    let current = fixture(sealkv_journal::FORMAT_VERSION);
+    if std::env::var_os("SEALKV_KEEP_FIXTURE").is_some() && !current.exists() {
+        copy_folder(fresh.path(), &current);
+    }
+    for source in (1..=sealkv_journal::FORMAT_VERSION).map(fixture).chain([fresh.path().into()]) {
         let home = tempfile::tempdir().unwrap();
         let path = |name: &str| home.path().join(name);
-        copy_folder(&fixture(version), home.path());
+        copy_folder(&source, home.path());
         let expires = |store: &Store, key| matches!(store.ttl(key).unwrap(), Ttl::Left(_));
 
         let store = Store::open(path("data")).unwrap();

@@ -50,8 +50,33 @@ pub(crate) struct Head {
 }
 
 impl Head {
-    /// No log leads here: the store has moved to another witness.
-    pub const MOVED: Self = Self { file: u64::MAX, position: 0, mark: [0; 32] };
+    const MOVED: u64 = u64::MAX;
+    /// Log files count from 1.
+    const RESERVED: u64 = 0;
+
+    /// Says that the store has moved on from here to another witness.
+    pub fn moved(self) -> Self {
+        Self { file: Self::MOVED, ..self }
+    }
+
+    /// Says that a restore, named by `id`, is about to bring the store to this witness.
+    pub fn reserved(id: Id) -> Self {
+        let mark = std::array::from_fn(|at| id.get(at).copied().unwrap_or(0));
+        Self { file: Self::RESERVED, position: 0, mark }
+    }
+
+    pub fn is_moved(&self) -> bool {
+        self.file == Self::MOVED
+    }
+
+    pub fn reserved_for(&self) -> Option<Id> {
+        self.mark.first_chunk().copied().filter(|_| self.file == Self::RESERVED)
+    }
+
+    /// Whether a folder can start with it.
+    pub fn is_live(&self) -> bool {
+        self.file != Self::MOVED && self.file != Self::RESERVED
+    }
 }
 
 /// Who writes a store.

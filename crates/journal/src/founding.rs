@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use sealkv_store_core::{Locks, NoEffects, Transaction, UnixMillis};
 
-use crate::chain::{Claim, Head, Id, Link, Record};
+use crate::chain::{Claim, Id, Link, Record};
 use crate::journal::{Core, lock};
 use crate::log::writer::Writer;
 use crate::snapshot::write::{Copying, Finished, Interruption, Outline};
@@ -44,11 +44,11 @@ fn begin(
     Copying::begin(core, store, &outline)
 }
 
-/// Ends the log, and copies the engine as it is then.
+/// Ends the log, and copies the engine as it is then. Only finishing the copy is left.
 pub(crate) fn copy(
     core: &Core,
     step: &mut dyn FnMut(u32) -> Result<(), Failure>,
-) -> Result<Finished, Interruption> {
+) -> Result<Copying, Interruption> {
     let copying = {
         let mut effects = NoEffects;
         let mut store = core.engine.lock(Locks::ALL, UnixMillis(0), &mut effects);
@@ -80,7 +80,7 @@ pub(crate) fn install(core: &Core, writer: &mut Writer, finished: Finished) -> R
 
 /// Founds the store before anything is served.
 pub(crate) fn found_at_start(core: &Core) -> Result<(), Refusal> {
-    let finished = copy(core, &mut |_| Ok(()))?;
+    let finished = copy(core, &mut |_| Ok(()))?.finish()?;
     install(core, &mut lock(&core.writer), finished).map_err(|failure| refusal(core, failure))
 }
 
@@ -158,8 +158,11 @@ impl Paused<'_> {
             .map_err(Failure::unconfirmed)?;
         if let (None, Some(old)) = (record, old_record) {
             // The empty store that was has nothing to lose, so a failure here is no harm.
-            let _ =
-                witness::swap(&mut *old_witness, Some(&old), &Record { head: Head::MOVED, ..old });
+            let _ = witness::swap(
+                &mut *old_witness,
+                Some(&old),
+                &Record { head: old.head.moved(), ..old },
+            );
         }
         Ok(())
     }

@@ -76,7 +76,7 @@ impl Core {
         &self,
         step: &mut dyn FnMut(u32) -> Result<(), Failure>,
     ) -> Result<(), Interruption> {
-        let finished = founding::copy(self, step)?;
+        let finished = founding::copy(self, step)?.finish()?;
         Ok(founding::install(self, &mut lock(&self.writer), finished)?)
     }
 
@@ -126,7 +126,7 @@ impl Core {
             }
             copying.copy(&self.engine, step)
         });
-        let finished = copied.inspect_err(|_| self.engine.end_snapshot())?;
+        let finished = copied.inspect_err(|_| self.engine.end_snapshot())?.finish()?;
         self.sync()?;
         self.set_base(finished.synced.publish()?.0, finished.len, finished.effects);
         self.log_bytes.fetch_sub(older_bytes, Relaxed);
@@ -170,7 +170,14 @@ impl Core {
 
     /// Checks that the folder would start. If not, a snapshot replaces it.
     fn check_files(&self, step: &dyn Fn(u32) -> Result<(), Failure>) -> Result<(), Failure> {
-        let record = lock(&self.writer).record;
+        let record = {
+            let writer = lock(&self.writer);
+            // Halfway to a new log, the folder need not fit this witness.
+            if writer.segment.is_none() || writer.awaits_founding() {
+                return Err(self.trouble());
+            }
+            writer.record
+        };
         let mut ended = Ok(());
         let checked = Stored::read(self.surroundings.clone()).and_then(|stored| {
             let len = stored.files()?.snapshot_len.max(1);

@@ -47,7 +47,7 @@ pub use names::{BACKUP_NAME, is_store_file};
 pub use refusal::{Cause, Refusal};
 pub use sealing::{Escrow, FileSecret, MAX_WRAPPING_LEN, RecoveryKey, Sealer, SealingKey};
 pub use snapshot::read::Export;
-pub use start::restore::Restore;
+pub use start::restore::{Restore, Restored};
 pub use start::stored::{Stored, fingerprint};
 pub use status::{
     Failure, Job, JobId, Observer, Origin, Progress, Report, State, Status, Ticket, Unobserved,

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
 
-use sealkv_attest::{Digest, Platform};
+use sealkv_attest::{Digest, Mode, Platform};
 use sealkv_journal::{
-    Cause, FileSecret, Observer, Progress, Report, Restore, Stored, Surroundings, Terms, Witness,
+    Cause, FileSecret, Observer, Progress, Restore, Restored, Stored, Surroundings, Terms, Witness,
 };
 use sealkv_store_core::Config;
 use sealkv_store_core::arena::ArenaSource;
@@ -30,13 +30,6 @@ pub(crate) struct Order {
     pub policy: Option<(Policy, Zeroizing<String>)>,
     pub allows_rollback: bool,
     pub abandons_witness: bool,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Restored {
-    pub report: Report,
-    /// Whether a witness knew the old store. If none did, that store can go on.
-    pub has_fenced: bool,
 }
 
 pub(crate) struct Restorer {
@@ -135,25 +128,24 @@ impl Restorer {
         }
         let allow_rollback = order.allows_rollback;
         let (terms, witness, former) = self.terms(&stored, order)?;
-        let mut restore = Restore {
+        // A host that is not trusted can put a file witness back.
+        let is_file = matches!(former.as_ref().unwrap_or(&witness), WitnessAddress::File(_));
+        let can_fence = !is_file || self.platform.mode() != Mode::Sgx;
+        let restore = Restore {
             target: self.target.surroundings.clone(),
             terms,
             witness: self.reach(&witness)?,
             former_witness: former.map(|address| self.reach(&address)).transpose()?,
             allow_rollback,
         };
-        let mut has_fenced = false;
-        for witness in restore.former_witness.iter_mut().chain([&mut restore.witness]) {
-            has_fenced |= witness.read().map_err(Failure::because)?.is_some();
-        }
         let mut arenas = self.arenas.lock().unwrap_or_else(PoisonError::into_inner);
         let report = stored.restore(restore, &self.config, &mut **arenas);
-        report.map(|report| Restored { report, has_fenced }).map_err(|refusal| {
-            match refusal.cause {
+        report.map(|it| Restored { has_fenced: it.has_fenced && can_fence, ..it }).map_err(
+            |refusal| match refusal.cause {
                 Cause::Older => Failure::because(format_args!("{refusal} (--allow-rollback)")),
                 _ => Failure::because(refusal),
-            }
-        })
+            },
+        )
     }
 
     /// Checks the order's authority. Returns the new terms, the new witness, and one to retire.

@@ -100,7 +100,7 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
     let old = if restored.has_fenced {
         "The old store is fenced."
     } else {
-        "The old store is NOT fenced, since its witness is another: stop it, and never start it again."
+        "The old store is NOT fenced, since its witness is another, or is the host's: stop it, and never start it again."
     };
     let dir = dir.as_deref().unwrap_or(Path::new("DIR")).display();
     let summary = format!(

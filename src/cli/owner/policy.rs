@@ -90,8 +90,12 @@ impl Store {
     }
 
     fn confirm(self, text: &str) -> Result<()> {
-        let gaps = confirm(self.builder, &self.credential, text)
+        let before = self.client.attestation().as_ref().map(crate::cli::attest::gaps);
+        let mut gaps = confirm(self.builder, &self.credential, text)
             .context("the policy was changed, but that could not be confirmed")?;
+        if before.is_some_and(|before| before.lines().count() > gaps.lines().count()) {
+            gaps += "Warning: a clone that the host started under the weaker policy has the same CA, and is not bound by this one. Only a store that has had it since `init` is free of that.\n";
+        }
         print(format!("Attested again: the evidence binds the new policy.\n{gaps}").as_bytes())
     }
 

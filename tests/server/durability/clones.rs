@@ -59,15 +59,40 @@ fn race(witness: impl Fn(usize) -> String) {
     }
 }
 
+/// Two clones of one stopped store start at once, and each goes for all the tokens if it may.
+fn race_from_the_start(flags: &str) {
+    let home = Home::default();
+    let flags = format!("--fsync always --key-file key {flags}");
+    let original = home.start(&flags);
+    original.client().fill(TOKENS);
+    assert!(original.stop(Signal::TERM).0.success());
+    home.copy("data", "clone");
+    let run = |dir: &str| {
+        let address = free_address();
+        let mut command = home.command(&format!("{flags} --dir {dir} --port {}", address.port()));
+        let mut server = Server::launch(command.stderr(Stdio::null()), address);
+        server.gets_ready().then(|| redeem(address, &AtomicUsize::new(0)))
+    };
+    let mut redeemed = thread::scope(|scope| {
+        ["data", "clone"].map(|dir| scope.spawn(move || run(dir))).map(|it| it.join().unwrap())
+    });
+    redeemed.sort();
+    assert_eq!(redeemed, [None, Some((0..TOKENS).collect())]);
+}
+
 #[test]
 fn on_a_file_witness_no_token_is_redeemed_twice() {
     race(|_| "--witness file:witness".into());
+    (0..3).for_each(|_| race_from_the_start("--witness file:witness"));
 }
 
 #[test]
 fn on_etcd_no_token_is_redeemed_twice() {
     let Some(etcd) = Etcd::start() else { return };
     race(|round| format!("{} --witness etcd:{}/round-{round}", etcd.flags(), etcd.url));
+    for round in 0..3 {
+        race_from_the_start(&format!("{} --witness etcd:{}/start-{round}", etcd.flags(), etcd.url));
+    }
 }
 
 #[test]

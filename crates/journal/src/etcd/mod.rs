@@ -118,7 +118,13 @@ impl Etcd {
             let text = String::from_utf8_lossy(&response.body);
             let words = body["message"].as_str().unwrap_or(&text).trim().chars();
             let words: String = words.filter(|c| !c.is_control()).take(MAX_QUOTE).collect();
-            return Err(format!("it answered HTTP {}: {words}", response.status));
+            let advice = match words.contains("space exceeded") {
+                true => {
+                    ": compact and defragment etcd, disarm its alarm, and run it with --auto-compaction-retention"
+                }
+                false => "",
+            };
+            return Err(format!("it answered HTTP {}: {words}{advice}", response.status));
         }
         // etcd leaves out what is false or empty, so only this tells its "no" from a stranger's.
         if body["header"]["revision"].is_null() {

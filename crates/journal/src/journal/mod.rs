@@ -203,7 +203,11 @@ impl Journal {
                 if !self.is_serving() {
                     return Err(self.core.trouble());
                 }
-                writer.flush(&self.core, false)?;
+                // Without fsync, a failure of the witness holds no ticket back.
+                let flushed = writer.flush(&self.core, false);
+                if self.released() < ticket {
+                    flushed?;
+                }
             }
         }
         Ok(())
@@ -339,11 +343,20 @@ impl Journal {
             return Err(Failure::unavailable(text));
         }
         drop(writer);
-        let rolled = core.roll(Some(&terms));
-        if !matches!(rolled, Ok(()) | Err(Failure::Unconfirmed(_))) {
-            return rolled;
+        let mut rolled = core.roll(Some(&terms));
+        let has_failed = !matches!(rolled, Ok(()) | Err(Failure::Unconfirmed(_)));
+        if has_failed {
+            core.enqueue(&[], Some(0), false);
         }
         let mut writer = lock(&core.writer);
+        if has_failed {
+            // The host may have kept the new header. It is void once the witness is past its link.
+            let Err(failure) = writer.sync_all(core) else { return rolled };
+            writer.abandon();
+            writer.set_terms(core, terms);
+            core.suffer(&failure);
+            rolled = Err(failure);
+        }
         let witnessed = rolled.and_then(|()| writer.sync_all(core));
         if let Some(route) = route {
             writer.witness = route;

@@ -94,7 +94,7 @@ impl Writer {
         outcome
     }
 
-    fn awaits_founding(&self) -> bool {
+    pub fn awaits_founding(&self) -> bool {
         self.record.is_none_or(|record| record.head.file < self.founded)
     }
 

@@ -149,7 +149,7 @@ impl Copying {
         self,
         engine: &Engine,
         step: &mut dyn FnMut(u32) -> Result<(), Failure>,
-    ) -> Result<Finished, Interruption> {
+    ) -> Result<Self, Interruption> {
         let (mut done, mut synced) = (Some(0), 0);
         while let Some(permille) = done {
             step(permille)?;
@@ -165,10 +165,12 @@ impl Copying {
             }
         }
         step(1000)?;
-        Ok(self.finish()?)
+        self.sink.write(0)?;
+        Ok(self)
     }
 
     /// Ends a snapshot that has all of its blocks, as that of an empty engine has from the start.
+    /// Until then it cannot be loaded.
     pub fn finish(self) -> Result<Finished, Failure> {
         self.sink.take(&[]);
         let len = self.sink.write(0)?;

@@ -1,7 +1,10 @@
 //! Making a store from a backup, or from a folder that another machine sealed.
 //!
-//! Whoever calls this has checked the owner's authority. All that is slow or likely to fail comes
-//! before the old store is fenced.
+//! Whoever calls this has checked the owner's authority. The host may keep whatever is written, so
+//! the new snapshot gets its last frame only after the old store is fenced.
+//!
+//! A move to another witness first reserves that one, and then retires the former. Both records
+//! carry the move's id, so a move that was interrupted can be done again, and only to the same place.
 
 use sealkv_store_core::Config;
 use sealkv_store_core::arena::ArenaSource;
@@ -10,9 +13,10 @@ use sealkv_store_core::snapshot::Loader;
 use super::load::fill;
 use super::stored::{Files, Stored};
 use super::trace::Trace;
-use crate::chain::{Claim, Head, Record};
+use crate::chain::{Claim, Head, Id, Record};
 use crate::journal::{Core, lock};
 use crate::log::writer::Writer;
+use crate::names::Name;
 use crate::{Cause, Origin, Refusal, Report, Surroundings, Terms, Witness, founding, witness};
 
 /// A store that is still serving keeps moving its witness.
@@ -32,6 +36,68 @@ pub struct Restore {
     pub allow_rollback: bool,
 }
 
+/// What a restore did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Restored {
+    /// What the source held.
+    pub report: Report,
+    /// Whether a witness knew the old store, which is therefore fenced.
+    pub has_fenced: bool,
+}
+
+/// What the two witnesses hold.
+struct Standing {
+    next: Option<Record>,
+    former: Option<Record>,
+    /// The record of the store that is replaced.
+    latest: Option<Record>,
+}
+
+impl Standing {
+    fn read(order: &mut Restore, files: &Files) -> Result<Self, Refusal> {
+        let next = read_own(&mut *order.witness, files)?;
+        let former = order.former_witness.as_mut().map(|it| read_own(&mut **it, files));
+        // Two routes to one witness show the same claim.
+        let former = former.transpose()?.flatten();
+        let former = former.filter(|former| next.is_none_or(|next| next.claim != former.claim));
+
+        let both = || [next, former].into_iter().flatten();
+        let live = both().filter(|it| it.head.is_live()).max_by_key(|it| it.claim.term);
+        let move_id = next.and_then(|next| next.head.reserved_for());
+        let resumed = former.filter(|it| it.head.is_moved() && Some(it.claim.instance) == move_id);
+        let latest = live.or(resumed);
+        if latest.is_none() && both().any(|it| it.head.is_moved()) {
+            let text = "the store has since moved to another witness, which would not be fenced; give a policy that names its current one";
+            return Err(Refusal::new(Cause::Foreign, text));
+        }
+        Ok(Self { next, former: former.filter(|it| it.head.is_live()), latest })
+    }
+
+    /// Whether the source has all that the witness knows of. Otherwise that must be allowed.
+    fn judge(&self, files: &Files, trace: &Trace, allow_rollback: bool) -> Result<bool, Refusal> {
+        let verdict = match self.latest {
+            _ if files.is_backup() => Err("it is a backup".into()),
+            Some(latest) if latest.head.is_moved() && trace.found.is_some() => return Ok(true),
+            latest => trace.judge(files, latest.as_ref()).map_err(|it| it.what().to_owned()),
+        };
+        let Err(cause) = verdict else { return Ok(true) };
+        // The owner's fingerprint covers a file's length, so only a whole file is the owner's choice.
+        if let Some(&(len, _)) = trace.lens.last().filter(|(len, size)| len < size) {
+            let name = Name::Log(trace.end.file);
+            let text = format!(
+                "{name} is torn or damaged after byte {len}, and no witness says that what follows can go; to do without it, cut the file to that length"
+            );
+            return Err(Refusal::new(Cause::Damaged, text));
+        } else if !allow_rollback {
+            let text = format!(
+                "{cause}; to restore it all the same, and lose any later writes, allow a rollback"
+            );
+            return Err(Refusal::new(Cause::Older, text));
+        }
+        Ok(false)
+    }
+}
+
 impl Stored {
     /// Loads this folder or backup, fences the store that it came from, and writes it to the target
     /// under new keys. The target is then ready for a start.
@@ -41,77 +107,76 @@ impl Stored {
     /// witness is away or belongs to another store.
     pub fn restore(
         self,
-        order: Restore,
+        mut order: Restore,
         config: &Config,
         arenas: &mut dyn ArenaSource,
-    ) -> Result<Report, Refusal> {
-        let Restore { target, terms, mut witness, mut former_witness, allow_rollback } = order;
+    ) -> Result<Restored, Refusal> {
         let (storage, files) = (&*self.surroundings.storage, self.files()?);
-        if !Self::read(target.clone()).is_ok_and(|target| target.is_empty()) {
+        if !Self::read(order.target.clone()).is_ok_and(|target| target.is_empty()) {
             let text = "the folder to restore into has a store's files, and nothing is overwritten; name an empty folder";
             return Err(Refusal::new(Cause::Occupied, text));
         }
-        let record = read_own(&mut *witness, files)?;
-        let former = former_witness.as_mut().map(|it| read_own(&mut **it, files)).transpose()?;
-        // Two routes to one witness show the same record.
-        let former =
-            former.flatten().filter(|former| Some(former.claim) != record.map(|it| it.claim));
-        let latest = [record, former].into_iter().flatten().max_by_key(|it| it.claim.term);
-
+        let standing = Standing::read(&mut order, files)?;
+        let Restore { target, terms, witness, former_witness, allow_rollback } = order;
+        let Standing { next, former, latest } = standing;
         let trace = Trace::follow(storage, files, latest.map(|latest| latest.head))?;
-        let verdict = trace.judge(files, latest.as_ref());
-        let is_current = verdict.is_ok() && !files.is_backup();
-        if !is_current && !allow_rollback {
-            let cause = verdict.err().map_or("it is a backup".into(), |it| it.what().to_owned());
-            let text = format!(
-                "{cause}; to restore it all the same, and lose any later writes, allow a rollback"
-            );
-            return Err(Refusal::new(Cause::Older, text));
-        }
+        let is_current = standing.judge(files, &trace, allow_rollback)?;
 
         let (engine, loader) = Loader::new(config, &target.seed()?, &files.manifest, arenas)?;
         let term = latest.map_or(0, |latest| latest.claim.term).saturating_add(1);
         let claim = Claim { store: files.store, term, instance: target.random()? };
+        let move_id: Id = next.and_then(|it| it.head.reserved_for()).unwrap_or(target.random()?);
+        let witnessed = next.filter(|it| it.head.is_live()).map_or(0, |it| it.head.file);
+        let highest = files.next_log().max(witnessed.min(u64::MAX / 2));
         let mut writer = Writer::new(witness, terms, claim);
-        let witnessed = record.filter(|it| it.head != Head::MOVED).map_or(0, |it| it.head.file);
-        (writer.record, writer.highest) =
-            (record, files.next_log().max(witnessed.min(u64::MAX / 2)));
-        let highest = writer.highest;
+        (writer.record, writer.highest) = (next, highest);
         let core = Core::new(target, engine, writer, trace.time, Origin::Cold);
         fill(&core, storage, files, loader, &trace)?;
-        let finished = founding::copy(&core, &mut |_| Ok(()))?;
+        let copied = founding::copy(&core, &mut |_| Ok(()))?;
 
-        let fence = |witness: &mut dyn Witness, known: Record, head: &dyn Fn(Head) -> Head| {
-            let mut old = known;
-            for _ in 0..FENCE_TRIES {
-                let new = Record { claim, head: head(old.head) };
-                if witness::swap(witness, Some(&old), &new).map_err(Refusal::witness_away)? {
-                    return Ok(new);
-                }
-                old = read_own(witness, files)?
-                    .filter(|_| allow_rollback)
-                    .ok_or_else(still_serving)?;
-            }
-            Err(still_serving())
-        };
-        if let Some((witness, known)) = former_witness.as_mut().zip(former) {
-            fence(&mut **witness, known, &|_| Head::MOVED)?;
-        }
         let mut writer = lock(&core.writer);
-        if let Some(known) = record {
+        let taken = fence(&mut *writer.witness, files, next, allow_rollback, &|old| match old {
             // The head stays, so that after a crash here the old folder still starts.
-            let same_head = |head: Head| Head { file: head.file.min(highest), ..head };
-            writer.record = Some(fence(&mut *writer.witness, known, &same_head)?);
+            Some(head) if head.is_live() => {
+                Record { claim, head: Head { file: head.file.min(highest), ..head } }
+            }
+            _ => Record { claim, head: Head::reserved(move_id) },
+        });
+        writer.record = Some(taken?);
+        if let Some((mut witness, known)) = former_witness.zip(former) {
+            let claim = Claim { instance: move_id, ..claim };
+            let retired =
+                |old: Option<Head>| Record { claim, head: old.unwrap_or(known.head).moved() };
+            fence(&mut *witness, files, former, allow_rollback, &retired)?;
         }
-        founding::install(&core, &mut writer, finished)
-            .map_err(|it| founding::refusal(&core, it))?;
+        let installed = copied.finish().and_then(|it| founding::install(&core, &mut writer, it));
+        installed.map_err(|failure| founding::refusal(&core, failure))?;
         writer.abandon();
-        Ok(trace.report(files, is_current))
+        Ok(Restored { report: trace.report(files, is_current), has_fenced: latest.is_some() })
     }
 }
 
-fn still_serving() -> Refusal {
-    Refusal::new(Cause::Forked, "the old store is still taking writes; stop it, and try again")
+/// Replaces the record that is `known`. Only a rollback may replace one that the old store has
+/// moved on to since.
+fn fence(
+    witness: &mut dyn Witness,
+    files: &Files,
+    mut known: Option<Record>,
+    allow_rollback: bool,
+    successor: &dyn Fn(Option<Head>) -> Record,
+) -> Result<Record, Refusal> {
+    for _ in 0..if allow_rollback { FENCE_TRIES } else { 1 } {
+        let new = successor(known.map(|known| known.head));
+        if witness::swap(witness, known.as_ref(), &new).map_err(Refusal::witness_away)? {
+            return Ok(new);
+        }
+        known = read_own(witness, files)?;
+        if known.is_none_or(|known| !known.head.is_live()) {
+            break;
+        }
+    }
+    let text = "the old store is still taking writes, or is being restored elsewhere; stop it, and try again";
+    Err(Refusal::new(Cause::Forked, text))
 }
 
 fn read_own(witness: &mut dyn Witness, files: &Files) -> Result<Option<Record>, Refusal> {

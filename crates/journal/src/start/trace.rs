@@ -106,9 +106,8 @@ impl Trace {
             let offset = frames.offset;
             if is_whole {
                 (self.end, self.time, len) = (point, time, offset);
-                let is_near =
-                    |head: &Head| (head.file, head.position) == (point.file, point.position);
-                if wanted.filter(is_near).is_some_and(|head| head == point.head()) {
+                let is_near = |head: &Head| head.position == point.position;
+                if wanted.filter(is_near).is_some_and(|head| head.mark == point.head().mark) {
                     self.found = Some((point.file, offset));
                 }
                 if goal == Some(point.link) {
@@ -169,8 +168,8 @@ impl Trace {
         if claim.store != files.store {
             let text = "the folder is foreign to the witness, which belongs to another store; name this store's own witness";
             Err(Refusal::new(Cause::Foreign, text))
-        } else if *head == Head::MOVED {
-            let text = "the store has moved to another witness, and this folder is an older copy; start the folder that it moved to";
+        } else if head.is_moved() {
+            let text = "the store has moved to another witness, and this folder is an older copy; start the folder that it moved to, or if that restore failed, run it again";
             Err(Refusal::new(Cause::Older, text))
         } else if self.found.is_some() {
             Ok(())

@@ -6,6 +6,7 @@ mod format;
 mod operations;
 mod outages;
 mod refusals;
+mod restores;
 mod rig;
 mod warm;
 

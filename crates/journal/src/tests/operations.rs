@@ -1,16 +1,12 @@
-//! Snapshots, rotation, upgrades, backups and changes of terms.
+//! Snapshots, rotation, upgrades and changes of terms.
 
 use std::sync::Arc;
 
-use sealkv_store_core::arena::HeapSource;
 use sealkv_store_core::{Keyspace, Locks, NoEffects, UnixMillis};
 
-use super::rig::{Arenas, Machine, Owner, START, Store, config};
-use crate::simulation::{MemoryFolder, MemoryWitness};
-use crate::{
-    BACKUP_NAME, Cause, Failure, Fsync, Job, Refusal, Report, Restore, State, Stored, Terms,
-    fingerprint,
-};
+use super::rig::{Arenas, Machine, Owner, START};
+use crate::simulation::{Fault, MemoryWitness};
+use crate::{Cause, Failure, Fsync, Job, Stored, Terms};
 
 #[test]
 fn the_log_is_compacted_without_being_asked() {
@@ -115,7 +111,7 @@ fn time_never_runs_backwards_across_starts_unless_it_is_reset() {
     assert_eq!(machine.start().time(), START);
 }
 
-fn chartered(charter: &[u8], fsync: Fsync) -> Terms {
+pub fn chartered(charter: &[u8], fsync: Fsync) -> Terms {
     Terms {
         fsync,
         charter: charter.to_vec().into(),
@@ -146,110 +142,6 @@ fn a_change_of_terms_cannot_name_another_witness() {
     assert_eq!(Stored::read(machine.surroundings()).unwrap().charter(), b"");
 }
 
-/// A store that has been given to an owner, with a witness of the owner's.
-fn owned() -> (Machine, Store) {
-    let unowned = Machine::default();
-    let (store, before, mut effects) = (unowned.start(), unowned.fork(), NoEffects);
-    let terms = chartered(b"owned", Fsync::Always);
-    let machine = Machine { witness: MemoryWitness::default(), terms: terms.clone(), ..unowned };
-    let paused = store.pause();
-    let mut all = store.engine().lock(Locks::ALL, START, &mut effects);
-    all.start_afresh(&machine.surroundings().seed().unwrap()).unwrap();
-    paused.adopt(&mut all, terms, Box::new(machine.witness.clone())).unwrap();
-    drop(all);
-    assert_eq!(before.refusal(), Cause::Older);
-    store.put("token", b"unspent").unwrap();
-    (machine, store)
-}
-
-fn backup(store: &Store) -> MemoryFolder {
-    store.run(Job::Snapshot).unwrap();
-    let (mut export, mut bytes) = (store.export().unwrap(), Vec::new());
-    while let Some(piece) = export.next_piece().unwrap() {
-        bytes.extend_from_slice(piece);
-    }
-    assert_eq!(bytes.len() as u64, export.size());
-    let folder = MemoryFolder::default();
-    folder.put(BACKUP_NAME, &bytes);
-    folder
-}
-
-/// Restores `source` on another machine, which has `target`'s witness.
-fn restore(
-    source: &MemoryFolder,
-    target: &Machine,
-    former: Option<&Machine>,
-    allow_rollback: bool,
-) -> Result<Report, Refusal> {
-    let surroundings = Machine { folder: source.clone(), ..target.clone() }.surroundings();
-    assert_eq!(Stored::read(surroundings.clone()).err().unwrap().cause, Cause::WrongKey);
-    assert_eq!(
-        Stored::recover(surroundings.clone(), &Owner(2)).err().unwrap().cause,
-        Cause::WrongKey
-    );
-    let stored = Stored::recover(surroundings, &Owner(1))?;
-    assert_eq!((stored.fingerprint(), stored.charter()), (fingerprint(source)?, &b"owned"[..]));
-    let order = Restore {
-        target: target.surroundings(),
-        terms: target.terms.clone(),
-        witness: Box::new(target.witness.clone()),
-        former_witness: former.map(|former| Box::new(former.witness.clone()) as _),
-        allow_rollback,
-    };
-    stored.restore(order, &config(), &mut HeapSource)
-}
-
-fn elsewhere(machine: &Machine) -> Machine {
-    Machine { folder: MemoryFolder::default(), sealer: machine.sealer.at(9, 0), ..machine.clone() }
-}
-
-#[test]
-fn a_restored_backup_fences_the_old_store() {
-    let (machine, store) = owned();
-    let (backup, target) = (backup(&store), elsewhere(&machine));
-    store.put("token", b"spent").unwrap();
-    assert_eq!(restore(&backup, &target, None, false).unwrap_err().cause, Cause::Older);
-    assert!(target.names().is_empty() && store.put("still", b"serving").is_ok());
-
-    assert!(!restore(&backup, &target, None, true).unwrap().is_current);
-    assert!(store.put("no", b"more").is_err() && store.state() == State::Fenced);
-    assert!(machine.refusal().is_tampering());
-    assert_eq!(target.start().get("token").unwrap(), b"unspent");
-    assert_eq!(restore(&backup, &target, None, true).unwrap_err().cause, Cause::Occupied);
-}
-
-#[test]
-fn a_current_folder_moves_to_another_machine_and_witness_with_nothing_lost() {
-    let (machine, store) = owned();
-    let older = machine.folder.copy();
-    store.put("token", b"spent").unwrap();
-    let target = Machine { witness: MemoryWitness::default(), ..elsewhere(&machine) };
-    assert_eq!(restore(&older, &target, Some(&machine), false).unwrap_err().cause, Cause::Older);
-    assert_eq!(restore(&machine.folder, &target, None, false).unwrap_err().cause, Cause::Older);
-
-    assert!(restore(&machine.folder, &target, Some(&machine), false).unwrap().is_current);
-    assert_eq!(target.start().get("token").unwrap(), b"spent");
-    assert_eq!(machine.refusal(), Cause::Older);
-}
-
-#[test]
-fn a_backup_is_not_restored_over_another_stores_witness() {
-    let ((machine, store), other) = (owned(), Machine::default());
-    drop(Machine { sealer: machine.sealer.clone(), ..other.clone() }.start());
-    let target = Machine { witness: other.witness, ..elsewhere(&machine) };
-    assert_eq!(restore(&backup(&store), &target, None, true).unwrap_err().cause, Cause::Foreign);
-}
-
-#[test]
-fn a_backup_never_starts_as_a_folder() {
-    let (machine, store) = owned();
-    let (folder, older) = (backup(&store), machine.folder.files());
-    assert_eq!(Machine { folder, ..machine.clone() }.refusal(), Cause::Settings);
-    let snapshot_alone =
-        machine.edited(|files| files.retain(|name, _| name.starts_with("snapshot")));
-    assert_eq!((older.len(), snapshot_alone.refusal()), (2, Cause::Missing));
-}
-
 #[test]
 fn a_snapshot_that_was_changed_is_not_exported_and_a_check_replaces_it() {
     let machine = Machine::default();
@@ -267,4 +159,36 @@ fn a_snapshot_that_was_changed_is_not_exported_and_a_check_replaces_it() {
     assert!(matches!(store.run(Job::Verify), Err(Failure::Integrity(_))));
     store.run(Job::Verify).unwrap();
     assert_eq!(machine.start().data().len(), 100);
+}
+
+#[test]
+fn a_check_halfway_to_a_new_owner_raises_no_alarm() {
+    let machine = Machine::default();
+    let (store, mut effects) = (machine.start(), NoEffects);
+    machine.folder.set_faults(|call| if call == "rename" { Fault::Before } else { Fault::None });
+    let paused = store.pause();
+    let mut all = store.engine().lock(Locks::ALL, START, &mut effects);
+    let adopted = paused.adopt(&mut all, Terms::default(), Box::new(MemoryWitness::default()));
+    drop(all);
+    assert!(matches!(adopted, Err(Failure::Unconfirmed(_))));
+    assert!(matches!(store.run(Job::Verify), Err(Failure::Unavailable(_))));
+}
+
+#[test]
+fn a_change_of_terms_that_failed_cannot_be_brought_back() {
+    let machine = Machine::with(Fsync::Always);
+    let (store, kept) = (machine.start(), Arc::new(std::sync::Mutex::new(None)));
+    let (slot, folder) = (Arc::clone(&kept), machine.folder.clone());
+    machine.folder.set_faults(move |call| match folder.files().remove("log-00000002.new") {
+        Some(header) if call == "sync" => {
+            slot.lock().unwrap().replace(header).map_or(Fault::Before, |_| Fault::None)
+        }
+        _ => Fault::None,
+    });
+    assert!(matches!(
+        store.amend(chartered(b"lax", Fsync::No), None),
+        Err(Failure::Unavailable(_))
+    ));
+    machine.folder.put("log-00000002", &kept.lock().unwrap().take().unwrap());
+    assert_eq!(machine.refusal(), Cause::Forked);
 }

@@ -31,8 +31,10 @@ fn without_fsync_only_snapshots_need_the_witness() {
     let machine = Machine::with(Fsync::No);
     let store = machine.start();
     machine.witness.set_away(true);
-    store.fill(3);
-    store.pass_time();
+    for second in 1..20 {
+        store.tick(store.time(), second * 1000);
+        store.put("key", &vec![0; 5 << 20]).unwrap();
+    }
     assert!(store.run(Job::Snapshot).is_err() && store.is_serving());
 }
 

@@ -1,6 +1,6 @@
 //! Commands that wait. No later request of their connection runs meanwhile, and the worker goes on.
 
-use sealkv_journal::{Barrier, Export, State};
+use sealkv_journal::{Barrier, Export, Restored, State};
 use sealkv_resp::Writer;
 
 use super::{Connection, Phase, ReplySink};
@@ -8,11 +8,10 @@ use crate::budget::Lease;
 use crate::clock::Now;
 use crate::command::Failure;
 use crate::jobs::Errand;
-use crate::restore::Restored;
 use crate::server::Shared;
 
 /// What an [`Export`] holds.
-const EXPORT_FOOTPRINT: usize = 1024 * 1024;
+const EXPORT_FOOTPRINT: usize = 2 * 1024 * 1024;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Wait {

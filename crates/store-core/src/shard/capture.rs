@@ -26,7 +26,7 @@ pub(super) const FLUSHED: u16 = 1 << 15;
 const MAX_RECORD_LEN: usize = 12 + OVERHEAD + MAX_BODY;
 
 /// The pages, or the buckets, of one step.
-const STEP: u32 = 32;
+const STEP: usize = 32;
 
 pub(super) struct Capture {
     horizon: Stamp,
@@ -116,7 +116,7 @@ impl Shard {
     pub fn copy_some(&mut self) -> Result<Option<u32>, Spoiled> {
         let Some(mut capture) = self.capture.take() else { return Ok(None) };
         if capture.spoiled.is_none() {
-            let outcome = (0..STEP).try_for_each(|_| self.copy_next(&mut capture));
+            let outcome = self.copy_next(&mut capture);
             capture.note(outcome);
         }
         if capture.spoiled.is_none() && capture.next == Position::END {
@@ -128,21 +128,31 @@ impl Shard {
     }
 
     fn copy_next(&mut self, capture: &mut Capture) -> Result<()> {
-        if let Some(page) = capture.pages.next() {
-            return self.copy_page(capture, PageId(page));
-        } else if capture.next == Position::END {
-            return Ok(());
+        if !capture.pages.is_empty() {
+            return (0..STEP).try_for_each(|_| match capture.pages.next() {
+                Some(page) => self.copy_page(capture, PageId(page)),
+                None => Ok(()),
+            });
         }
-        self.load_bucket(self.table.bucket_of(capture.next.address()))?;
-        let is_old = |slot: &Slot, horizon| slot.entry.stamp < horizon;
-        self.prefetch_entries(|slot| is_old(slot, capture.horizon));
-        let end = self.table.end_of_bucket(capture.next);
-        self.prefetch_bucket_at(end);
-        for slot in self.bucket.slots() {
-            if is_old(&slot, capture.horizon) {
-                capture.add_entry(&mut self.tree.cells, slot)?;
-            }
+        // As in a batch of lookups, all buckets pass each stage together, so their waits overlap.
+        let (mut buckets, mut count, mut end) = ([(0, CellRef::NULL); STEP], 0, capture.next);
+        while count < STEP && end < Position::END {
+            buckets[count].0 = self.table.bucket_of(end.address());
+            self.tree.prefetch(Leaf::bucket(buckets[count].0));
+            (count, end) = (count + 1, self.table.end_of_bucket(end));
         }
+        let buckets = &mut buckets[..count];
+        for (number, cell) in &mut *buckets {
+            *cell = self.tree.get(Leaf::bucket(*number))?;
+        }
+        buckets.iter().for_each(|(_, cell)| self.tree.cells.prefetch(*cell));
+        let mut slots = Vec::with_capacity(16 * STEP);
+        for &(number, cell) in &*buckets {
+            self.bucket.load(&mut self.tree, number, cell)?;
+            slots.extend(self.bucket.slots().filter(|slot| slot.entry.stamp < capture.horizon));
+        }
+        slots.iter().for_each(|slot| self.tree.cells.prefetch(slot.entry));
+        slots.into_iter().try_for_each(|slot| capture.add_entry(&mut self.tree.cells, slot))?;
         capture.next = end;
         Ok(())
     }
