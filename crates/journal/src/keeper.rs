@@ -62,7 +62,12 @@ impl Core {
         let mut outcome = Err(Interruption::Overtaken);
         for _ in 0..SNAPSHOT_TRIES {
             if matches!(outcome, Err(Interruption::Overtaken)) {
-                let has_log = lock(&self.writer).segment.is_some();
+                // A log that cannot be written is left for a new one, which may need less room.
+                let has_log = {
+                    let mut writer = lock(&self.writer);
+                    let _ = writer.flush(self, false);
+                    writer.segment.is_some() && (writer.is_drained || writer.awaits_founding())
+                };
                 outcome = if has_log { self.compact(step) } else { self.heal(step) };
             }
         }

@@ -26,6 +26,9 @@ const WAKE_AT: usize = 256 * 1024;
 /// A snapshot is due at this many log files. Each start and each change of terms makes one.
 const MANY_LOG_FILES: u64 = 32;
 
+/// An outage whose cause keeps changing is reported this seldom.
+const QUIET_MILLIS: u64 = 5000;
+
 #[derive(Default)]
 pub(crate) struct Figures {
     /// The current snapshot, its length, and the count of effects at its moment.
@@ -68,6 +71,7 @@ pub(crate) struct Core {
     /// The uptimes at which to look at the queue, and to talk to the witness.
     pub beat: AtomicU64,
     pub due: AtomicU64,
+    quiet_until: AtomicU64,
     is_wanted: AtomicBool,
     sleep: Mutex<()>,
     wanted: Condvar,
@@ -108,6 +112,7 @@ impl Core {
             uptime: zero(),
             beat: zero(),
             due: zero(),
+            quiet_until: zero(),
             is_wanted: AtomicBool::new(false),
             sleep: Mutex::new(()),
             wanted: Condvar::new(),
@@ -165,8 +170,16 @@ impl Core {
         let _ = writer.flush(self, false);
     }
 
+    /// Begins an outage, or gives it its latest cause.
     pub fn suffer(&self, failure: &Failure) {
-        if self.shift(|state| *state == State::Serving, State::Outage(failure.to_string().into())) {
+        let outage = State::Outage(failure.to_string().into());
+        let (was_serving, uptime) = (self.is_serving(), self.uptime());
+        let is_news =
+            |state: &State| matches!(state, State::Serving | State::Outage(_)) && *state != outage;
+        if self.shift(is_news, outage.clone())
+            && (was_serving || uptime >= self.quiet_until.load(Relaxed))
+        {
+            self.quiet_until.store(uptime.saturating_add(QUIET_MILLIS), Relaxed);
             self.surroundings.observer.notice(&format!("writes are refused for now: {failure}"));
         }
     }
@@ -286,6 +299,10 @@ impl Core {
         lock(&self.figures).base = Some((snapshot, len, effects));
     }
 
+    pub fn base_number(&self) -> Option<u64> {
+        lock(&self.figures).base.as_ref().map(|base| base.0.number)
+    }
+
     /// Whether a snapshot would save much. A log of twice its size loads in about the same time.
     pub fn is_log_long(&self) -> bool {
         let snapshot_len = lock(&self.figures).base.as_ref().map_or(0, |base| base.1);
@@ -297,7 +314,7 @@ impl Core {
     pub fn remove_obsolete_files(&self) -> bool {
         let storage = &*self.surroundings.storage;
         let Ok(listing) = Listing::read(storage) else { return false };
-        let base = lock(&self.figures).base.as_ref().map(|base| base.0.number);
+        let base = self.base_number();
         let obsolete = listing.obsolete.into_iter().filter(|name| name.number() < base);
         let names = obsolete.chain(listing.has_warm.then_some(Name::Warm));
         names.filter(|name| storage.remove(&name.to_string()).is_err()).count() == 0

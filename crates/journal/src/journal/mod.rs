@@ -103,7 +103,7 @@ impl Journal {
         let _paused = self.pause();
         let has_log = {
             let mut writer = lock(&core.writer);
-            writer.drain(core).is_ok() || writer.segment.is_some()
+            writer.look_for_files(core).and_then(|()| writer.drain(core)).is_ok()
         };
         let healed = if has_log { Ok(()) } else { core.heal(&mut |_| Ok(())) };
         let mut effects = NoEffects;
@@ -323,6 +323,21 @@ impl Journal {
         };
         // A newer snapshot may have just replaced it.
         open().or_else(|_: Failure| open())
+    }
+
+    /// Uses `route` from now on, even if the way so far is failing. The caller must know that it
+    /// leads to the same witness, as when only a certificate was renewed.
+    ///
+    /// # Errors
+    /// It fails too, or does not show this instance's record.
+    pub fn reroute(&self, mut route: Box<dyn Witness>) -> Result<(), Failure> {
+        let record = witness::read(&mut *route).map_err(Failure::unavailable)?;
+        let mut writer = lock(&self.core.writer);
+        if record.is_none_or(|record| record.claim.instance != writer.claim.instance) {
+            return Err(Failure::unavailable("that witness does not hold this store's record"));
+        }
+        writer.witness = route;
+        Ok(())
     }
 
     /// Changes the terms, and has that witnessed. `route` is a new way to the same witness. The

@@ -34,7 +34,9 @@ pub(crate) struct Writer {
     /// Whether the witness must get the head before anything more is acknowledged.
     pub owes_witness: bool,
     /// Whether the last flush wrote all that was queued.
-    is_drained: bool,
+    pub is_drained: bool,
+    /// The uptime at which to see again that the files are there.
+    next_look: u64,
     batch: Batch,
     /// The ticket and the position that `batch` ends at.
     taken: (Ticket, u64),
@@ -53,6 +55,7 @@ impl Writer {
             founded: 0,
             owes_witness: false,
             is_drained: false,
+            next_look: 0,
             batch: Batch::default(),
             taken: Default::default(),
         }
@@ -125,6 +128,12 @@ impl Writer {
         match witness::read(&mut *self.witness).map_err(Failure::unavailable)? {
             same if same == self.record => {}
             Some(own) if own.claim.instance == self.claim.instance => self.record = Some(own),
+            Some(Record { claim, .. })
+                if claim.store == self.claim.store && claim.term < self.claim.term =>
+            {
+                let text = "the witness has gone back to an older record; put the latest back, or stop the store and use `sealkv restore`";
+                return Err(Failure::unavailable(text));
+            }
             Some(_) => {
                 core.stop(State::Fenced);
                 return Err(core.trouble());
@@ -170,6 +179,9 @@ impl Writer {
         let Terms { fsync, strict_reads, .. } = self.terms;
         let is_due = core.uptime() >= core.due.load(Relaxed) || core.is_in_outage();
         self.is_drained = false;
+        if core.uptime() >= self.next_look {
+            self.look_for_files(core)?;
+        }
         self.confirm_founding(core)?;
         if let Err(failure) = self.drain(core) {
             // Some of what did fit may have been acknowledged.
@@ -203,6 +215,23 @@ impl Writer {
         self.owes_witness = false;
         self.release(core)?;
         Ok(told)
+    }
+
+    /// An open file takes writes even after it was removed. So this ends a log that has lost a file,
+    /// and a snapshot then saves what is in memory.
+    pub fn look_for_files(&mut self, core: &Core) -> Result<(), Failure> {
+        self.next_look = core.uptime().saturating_add(PERIOD_MILLIS);
+        let (Some(base), Some(log)) = (core.base_number(), &self.segment) else { return Ok(()) };
+        let Ok(names) = core.surroundings.storage.list() else { return Ok(()) };
+        let mut needed = (base..=log.start.file).map(Name::Log).chain([Name::Snapshot(base)]);
+        match needed.find(|name| !names.contains(&name.to_string())) {
+            // Unless a newer snapshot has just replaced it.
+            Some(name) if core.base_number() == Some(base) => {
+                self.abandon();
+                Err(Failure::unavailable(format_args!("{name} was removed from the folder")))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Has the witness accept a log that starts anew, and then marks in the log that it has.
@@ -256,7 +285,8 @@ impl Writer {
         room: u64,
     ) -> Result<(), Failure> {
         let (time, name) = (core.time(), Name::Log(number));
-        let contents = Contents { time, position, link, charter: &terms.charter, own: &[] };
+        let contents =
+            Contents { time, position, link, charter: &terms.charter, own: &self.claim.instance };
         let identity = (self.claim.store, name);
         let draft = Draft::begin(&core.surroundings, terms.escrow.as_deref(), identity, &contents)?;
         if room > 0 {

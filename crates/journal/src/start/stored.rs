@@ -71,6 +71,8 @@ pub(crate) struct Files {
     pub manifest: Zeroizing<Vec<u8>>,
     /// Numbered without a gap, from the snapshot's number on.
     pub logs: Vec<Header>,
+    /// The instance that wrote each of them.
+    pub writers: Vec<Id>,
     pub log_bytes: u64,
     pub charter: Zeroizing<Vec<u8>>,
     /// Whether any of them was sealed by a lower security version.
@@ -88,6 +90,7 @@ impl Files {
             lineage: Lineage::decode(&mut own).ok_or(Refusal::damaged(opened.header.name, 0))?,
             manifest: own.0.to_vec().into(),
             logs: Vec::new(),
+            writers: Vec::new(),
             log_bytes: 0,
             charter: contents.charter.to_vec().into(),
             outdated: opened.outdated,
@@ -165,6 +168,9 @@ impl Stored {
             files.charter = opened.contents().charter.to_vec().into();
             files.outdated |= opened.outdated;
             files.log_bytes = files.log_bytes.saturating_add(log.file_size);
+            files
+                .writers
+                .push(Reader(opened.contents().own).array().ok_or(Refusal::damaged(name, 0))?);
             files.logs.push(opened.header);
         }
         let files = files?;

@@ -40,7 +40,7 @@ pub(super) fn take(
     core.log_files.store(files.logs.len() as u64, Relaxed);
     writer.former = files.lineage.former;
     writer.owes_witness =
-        files.lineage.founding.is_some() && trace.is_some_and(|it| !it.has_frames);
+        files.lineage.founding.is_some() && trace.is_some_and(|it| it.last_used.is_none());
     writer.begin_segment(core, &terms, (number, end.position, end.link), 0)?;
     swap(core, &mut writer, files, end).inspect_err(|refusal| {
         // Unless a swap may yet arrive, nothing leads to the new file.
@@ -114,7 +114,7 @@ fn cut_torn_tails(core: &Core, files: &Files, trace: &Trace) {
         let file = core.surroundings.storage.open(&log.name.to_string());
         if file.and_then(|file| file.truncate(len)).is_ok() {
             core.surroundings.observer.notice(&format!(
-                "removed a torn tail of {} bytes from {}, which a crash had left",
+                "removed a torn tail of {} bytes from {}; nothing witnessed was in it",
                 size - len,
                 log.name
             ));

@@ -23,7 +23,8 @@ pub(crate) struct Trace {
     /// The point after the last whole transaction.
     pub end: Point,
     pub time: UnixMillis,
-    pub has_frames: bool,
+    /// The number of the last log file that has frames.
+    pub last_used: Option<u64>,
     /// For each log file, the bytes that count, and all its bytes.
     pub lens: Vec<(u64, u64)>,
     /// The file and the offset at which the wanted head was met.
@@ -63,7 +64,7 @@ impl Trace {
         let mut trace = Self {
             end: Point { file: number, position, link },
             time,
-            has_frames: false,
+            last_used: None,
             lens: Vec::new(),
             found: None,
             stop: (Flaw::Short, 0),
@@ -128,7 +129,7 @@ impl Trace {
             replay(&effects[in_snapshot as usize..], frame.sealed.len() as u64)?;
             point.position += effects.len() as u64;
             point.link = point.link.then(&frame.tag);
-            self.has_frames = true;
+            self.last_used = Some(log.number);
         }
         self.lens.push((len, frames.size));
         Ok(())
@@ -153,7 +154,7 @@ impl Trace {
     pub fn judge(&self, files: &Files, record: Option<&Record>) -> Result<(), Refusal> {
         let supersedes =
             files.lineage.founding.is_some_and(|it| it.supersedes(record, files.snapshot.number));
-        if supersedes && !self.has_frames {
+        if supersedes && self.last_used.is_none() {
             return Ok(());
         }
         let behind = |what: &str| {
@@ -172,6 +173,13 @@ impl Trace {
             let text = "the store has moved to another witness, and this folder is an older copy; start the folder that it moved to, or if that restore failed, run it again";
             Err(Refusal::new(Cause::Older, text))
         } else if self.found.is_some() {
+            // An instance writes frames only after it has taken the witness.
+            let used = self.last_used.filter(|used| *used > head.file);
+            if used.is_some_and(|used| {
+                files.writers[(used - files.snapshot.number) as usize] != claim.instance
+            }) {
+                return behind("the witness's record is older than the folder");
+            }
             Ok(())
         } else if head.file >= files.next_log() {
             let what = format_args!(

@@ -109,3 +109,59 @@ fn a_log_whose_sync_failed_is_never_trusted_again() {
     machine.folder.lose_power(&mut |_| 0);
     assert_eq!(machine.start().get("third").unwrap(), b"3");
 }
+
+#[test]
+fn an_outage_names_its_latest_cause() {
+    let machine = Machine::with(Fsync::Always);
+    let store = machine.start();
+    machine.folder.set_full(true);
+    assert!(store.put("key", b"value").unwrap_err().to_string().contains("No space"));
+    machine.folder.set_full(false);
+    machine.witness.set_away(true);
+    store.pass_time();
+    assert!(store.trouble().to_string().contains("witness is away"));
+}
+
+#[test]
+fn a_snapshot_replaces_a_log_that_cannot_grow() {
+    let machine = Machine::with(Fsync::Always);
+    let store = machine.start();
+    let is_stuck = Arc::new(AtomicBool::new(true));
+    machine.folder.set_faults(move |call| {
+        is_stuck.fetch_and(call != "create", Relaxed);
+        if call == "write" && is_stuck.load(Relaxed) { Fault::Before } else { Fault::None }
+    });
+    assert!(store.put("key", b"value").is_err());
+    store.run(Job::Snapshot).unwrap();
+    store.put("more", b"room").unwrap();
+}
+
+#[test]
+fn files_that_are_removed_under_a_running_store_are_written_anew() {
+    for (name, closes) in [("log-00000001", false), ("snapshot-00000001", true)] {
+        let machine = Machine::with(Fsync::Always);
+        let store = machine.start();
+        crate::Storage::remove(&machine.folder, name).unwrap();
+        store.put("key", b"value").unwrap();
+        if closes {
+            store.close().unwrap()
+        } else {
+            store.pass_time()
+        }
+        assert_eq!(machine.start().get("key").unwrap(), b"value");
+    }
+}
+
+#[test]
+fn a_new_route_ends_an_outage_of_the_old_one() {
+    let machine = Machine::with(Fsync::Always);
+    let (store, renewed) = (machine.start(), crate::simulation::MemoryWitness::default());
+    machine.witness.set_away(true);
+    assert!(
+        store.put("key", b"value").is_err() && store.reroute(Box::new(renewed.clone())).is_err()
+    );
+    renewed.set_record(machine.witness.record());
+    store.reroute(Box::new(renewed)).unwrap();
+    store.amend(machine.terms.clone(), None).unwrap();
+    assert!(store.is_serving());
+}

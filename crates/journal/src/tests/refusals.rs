@@ -141,7 +141,16 @@ fn a_lost_or_older_witness_is_refused() {
     assert_eq!(machine.refusal(), Cause::WitnessBehind);
 
     machine.witness.set_record(first.clone());
-    machine.start().run(Job::Snapshot).unwrap();
+    let store = machine.start();
+    store.put("key", b"value").unwrap();
+    store.sync().unwrap();
+    let latest = machine.witness.record();
+    machine.witness.set_record(first.clone());
+    assert_eq!(machine.refusal(), Cause::WitnessBehind);
+    assert!(store.sync().is_ok() && store.trouble().to_string().contains("older record"));
+
+    machine.witness.set_record(latest);
+    store.run(Job::Snapshot).unwrap();
     machine.witness.set_record(first);
     assert_eq!(machine.refusal(), Cause::WitnessBehind);
 }
