@@ -108,6 +108,14 @@ impl<S: Sink> Writer<S> {
         }
     }
 
+    /// The absence of an array.
+    pub fn null_array(&mut self) {
+        self.sink.put(match self.protocol {
+            Protocol::Resp2 => b"*-1\r\n",
+            Protocol::Resp3 => b"_\r\n",
+        });
+    }
+
     /// Starts an array of `len` elements.
     #[inline]
     pub fn array(&mut self, len: usize) {
@@ -119,6 +127,14 @@ impl<S: Sink> Writer<S> {
         match self.protocol {
             Protocol::Resp2 => self.array(len),
             Protocol::Resp3 => self.header(b'~', len),
+        }
+    }
+
+    /// Starts a message of `len` elements that answers no request. In RESP2 it is an array.
+    pub fn push(&mut self, len: usize) {
+        match self.protocol {
+            Protocol::Resp2 => self.array(len),
+            Protocol::Resp3 => self.header(b'>', len),
         }
     }
 

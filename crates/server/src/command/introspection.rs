@@ -4,9 +4,9 @@ use sealkv_resp::Writer;
 
 use super::call::is;
 use super::config::name_pattern;
-use super::spec::{Command, KeySpec};
-use super::table::{self, COMMANDS};
-use super::{Call, Failure, Outcome, Plan, syntax};
+use super::key_spec::{Begin, Extent, KeySpec, legacy_range};
+use super::spec::{Command, Flags};
+use super::{Call, Failure, Outcome, Plan, syntax, table};
 use crate::connection::ReplySink;
 use crate::glob::Glob;
 
@@ -24,8 +24,8 @@ fn named<'c>(
     call: &Call<'c, '_>,
 ) -> impl Iterator<Item = Option<&'static Command>> + Clone + use<'c> {
     let names = call.arguments.get(2..).unwrap_or_default();
-    let all = if names.is_empty() { COMMANDS } else { &[] };
-    all.iter().map(Some).chain(names.iter().map(|name| find_by_full_name(name)))
+    let all = table::all().take(if names.is_empty() { table::COUNT } else { 0 });
+    all.map(Some).chain(names.iter().map(|name| find_by_full_name(name)))
 }
 
 fn write_words<'w>(reply: &mut Reply<'_>, words: impl Iterator<Item = &'w str> + Clone) {
@@ -34,7 +34,7 @@ fn write_words<'w>(reply: &mut Reply<'_>, words: impl Iterator<Item = &'w str> +
 }
 
 pub(super) fn count(call: &mut Call) -> Outcome {
-    call.reply_count(COMMANDS.len())
+    call.reply_count(table::COUNT)
 }
 
 pub(super) fn info(call: &mut Call) -> Outcome {
@@ -54,12 +54,9 @@ fn write_info(reply: &mut Reply<'_>, command: &Command) {
     reply.array(10);
     reply.bulk(command.name);
     reply.integer(command.arity as i64);
-    write_words(reply, command.flags.names());
-    let first_last_step = match (command.keys.first(), command.keys.last()) {
-        (Some(KeySpec { first, step: Some(step), .. }), _) => [*first as i64, -1, *step as i64],
-        (Some(first), Some(last)) => [first.first as i64, last.first as i64, 1],
-        _ => [0; 3],
-    };
+    let (first_last_step, is_movable) = legacy_range(command.keys);
+    let derived = if is_movable { Flags::MOVABLE_KEYS } else { Flags::NONE };
+    write_words(reply, command.flags.and(derived).names());
     first_last_step.into_iter().for_each(|number| reply.integer(number));
     write_words(reply, command.categories().names());
     reply.set(command.tips.len());
@@ -74,23 +71,38 @@ fn write_info(reply: &mut Reply<'_>, command: &Command) {
 }
 
 fn write_key_spec(reply: &mut Reply<'_>, spec: &KeySpec) {
-    let (last, step) = spec.step.map_or((0, 1), |step| (-1, step as i64));
-    let steps: [(_, _, &[_]); 2] = [
-        ("begin_search", "index", &[("index", spec.first as i64)]),
-        ("find_keys", "range", &[("lastkey", last), ("keystep", step), ("limit", 0)]),
-    ];
-    reply.map(3);
-    reply.bulk("flags");
-    write_words(reply, spec.usage.iter().copied());
-    for (step, kind, fields) in steps {
-        reply.bulk(step);
+    fn write_step(reply: &mut Reply<'_>, kind: &str, word: Option<&str>, numbers: &[(&str, i64)]) {
         reply.map(2);
         ["type", kind, "spec"].into_iter().for_each(|text| reply.bulk(text));
-        reply.map(fields.len());
-        for (name, number) in fields {
+        reply.map(usize::from(word.is_some()) + numbers.len());
+        word.into_iter().flat_map(|word| ["keyword", word]).for_each(|text| reply.bulk(text));
+        for (name, number) in numbers {
             reply.bulk(name);
             reply.integer(*number);
         }
+    }
+    reply.map(3);
+    reply.bulk("flags");
+    write_words(reply, spec.usage.iter().copied());
+    reply.bulk("begin_search");
+    match spec.begin {
+        Begin::Index(index) => write_step(reply, "index", None, &[("index", index as i64)]),
+        Begin::Keyword { word, from } => {
+            write_step(reply, "keyword", Some(word), &[("startfrom", from as i64)]);
+        }
+        Begin::Unknown => write_step(reply, "unknown", None, &[]),
+    }
+    reply.bulk("find_keys");
+    match spec.extent {
+        Extent::Range { last, step, limit } => {
+            let numbers =
+                [("lastkey", last as i64), ("keystep", step as i64), ("limit", limit as i64)];
+            write_step(reply, "range", None, &numbers);
+        }
+        Extent::Counted => {
+            write_step(reply, "keynum", None, &[("keynumidx", 0), ("firstkey", 1), ("keystep", 1)]);
+        }
+        Extent::Unknown => write_step(reply, "unknown", None, &[]),
     }
 }
 
@@ -124,7 +136,7 @@ fn write_docs(reply: &mut Reply<'_>, command: &Command) {
 }
 
 fn with_subcommands() -> impl Iterator<Item = &'static Command> {
-    COMMANDS.iter().flat_map(|command| [command].into_iter().chain(command.subcommands))
+    table::all().flat_map(|command| [command].into_iter().chain(command.subcommands))
 }
 
 pub(super) fn list(call: &mut Call) -> Outcome {
@@ -174,7 +186,11 @@ fn write_keys(
         }
         _ => return Err(Failure::new("ERR Invalid command specified")),
     };
-    call.reply.array(command.keys.iter().map(|spec| spec.find(request).count()).sum());
+    let count = command.keys.iter().map(|spec| spec.find(request).count()).sum();
+    if count == 0 || command.keys.iter().any(|spec| spec.span(request).is_none()) {
+        return Err(Failure::new("ERR Invalid arguments specified for command"));
+    }
+    call.reply.array(count);
     for spec in command.keys {
         spec.find(request).for_each(|key| write(&mut call.reply, key, spec.usage_in(request)));
     }

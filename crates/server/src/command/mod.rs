@@ -5,6 +5,7 @@
 //! opened that. A handler that fails has changed nothing, and its partial reply is taken back.
 
 mod availability;
+mod blocking;
 mod call;
 mod client;
 mod config;
@@ -13,9 +14,11 @@ mod expiry;
 mod failure;
 mod info;
 mod introspection;
+mod key_spec;
 mod keys;
 mod login;
 mod multi;
+mod notify;
 mod numbers;
 mod owner;
 mod persistence;

@@ -1,7 +1,6 @@
 //! The shape of a row in the command table.
 
-use super::call::is;
-use super::table::{EXCHANGES, OVERWRITES, SETS};
+use super::key_spec::KeySpec;
 use super::{Call, Outcome};
 
 /// Declares a set of named bits. Names are listed in the order in which Valkey reports them.
@@ -37,15 +36,19 @@ named_bits! {
         1 READONLY "readonly",
         2 DENY_OOM "denyoom",
         3 ADMIN "admin",
-        4 NO_SCRIPT "noscript",
-        5 BLOCKING "blocking",
-        6 LOADING "loading",
-        7 STALE "stale",
-        8 FAST "fast",
-        9 NO_AUTH "no_auth",
-        10 NO_ASYNC_LOADING "no_async_loading",
-        11 NO_MULTI "no_multi",
-        12 ALLOW_BUSY "allow_busy",
+        4 PUBSUB "pubsub",
+        5 NO_SCRIPT "noscript",
+        6 BLOCKING "blocking",
+        7 LOADING "loading",
+        8 STALE "stale",
+        9 SKIP_COMMANDLOG "skip_commandlog",
+        10 FAST "fast",
+        11 NO_AUTH "no_auth",
+        12 NO_MANDATORY_KEYS "no_mandatory_keys",
+        13 NO_ASYNC_LOADING "no_async_loading",
+        14 NO_MULTI "no_multi",
+        15 MOVABLE_KEYS "movablekeys",
+        16 ALLOW_BUSY "allow_busy",
     }
 }
 
@@ -55,13 +58,24 @@ named_bits! {
         0 KEYSPACE "@keyspace",
         1 READ "@read",
         2 WRITE "@write",
-        3 STRING "@string",
-        4 ADMIN "@admin",
-        5 FAST "@fast",
-        6 SLOW "@slow",
-        7 BLOCKING "@blocking",
-        8 DANGEROUS "@dangerous",
-        9 CONNECTION "@connection",
+        3 SET "@set",
+        4 SORTED_SET "@sortedset",
+        5 LIST "@list",
+        6 HASH "@hash",
+        7 STRING "@string",
+        8 BITMAP "@bitmap",
+        9 HYPERLOGLOG "@hyperloglog",
+        10 GEO "@geo",
+        11 STREAM "@stream",
+        12 PUBSUB "@pubsub",
+        13 ADMIN "@admin",
+        14 FAST "@fast",
+        15 SLOW "@slow",
+        16 BLOCKING "@blocking",
+        17 DANGEROUS "@dangerous",
+        18 CONNECTION "@connection",
+        19 TRANSACTION "@transaction",
+        20 SCRIPTING "@scripting",
     }
 }
 
@@ -76,16 +90,6 @@ impl Categories {
     pub fn named(name: &str) -> Option<Self> {
         (0..u32::BITS).map(|bit| Self(1 << bit)).find(|category| category.names().eq([name]))
     }
-}
-
-/// Where some of a command's keys stand among its arguments.
-#[derive(Clone, Copy)]
-pub(crate) struct KeySpec {
-    pub first: usize,
-    /// If set, every argument at this distance is a key too, up to the last.
-    pub step: Option<usize>,
-    /// What the command does to them, in the words of Redis's key specifications.
-    pub usage: &'static [&'static str],
 }
 
 /// What a command locks.
@@ -214,33 +218,11 @@ impl Command {
             (Flags::WRITE, Categories::WRITE),
             (Flags::READONLY, Categories::READ),
             (Flags::ADMIN, Categories::ADMIN.and(Categories::DANGEROUS)),
+            (Flags::PUBSUB, Categories::PUBSUB),
             (Flags::BLOCKING, Categories::BLOCKING),
         ];
         let speed = if self.flags.has(Flags::FAST) { Categories::FAST } else { Categories::SLOW };
         let implied = implied.into_iter().filter(|(flag, _)| self.flags.has(*flag));
         implied.fold(self.categories.and(speed), |all, (_, more)| all.and(more))
-    }
-}
-
-impl KeySpec {
-    /// [`KeySpec::usage`], narrowed to what this request does.
-    pub fn usage_in(&self, arguments: &[&[u8]]) -> &'static [&'static str] {
-        match self.usage {
-            usage if usage != SETS => usage,
-            _ if arguments.iter().skip(3).any(|option| is(option, "get")) => EXCHANGES,
-            _ => OVERWRITES,
-        }
-    }
-
-    /// The keys among `arguments`, which satisfy the command's arity.
-    #[inline]
-    pub fn find<'a>(&self, arguments: &[&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {
-        let step = self.step.unwrap_or(usize::MAX);
-        let mut index = self.first;
-        std::iter::from_fn(move || {
-            let key = *arguments.get(index)?;
-            index = index.saturating_add(step);
-            Some(key)
-        })
     }
 }

@@ -7,21 +7,6 @@ use super::Access;
 use crate::command::{Categories, Command, Failure, Flags, find_by_full_name};
 use crate::glob::Glob;
 
-/// Redis's categories that have no command in this version.
-const EMPTY_CATEGORIES: [&str; 11] = [
-    "set",
-    "sortedset",
-    "list",
-    "hash",
-    "bitmap",
-    "hyperloglog",
-    "geo",
-    "stream",
-    "pubsub",
-    "transaction",
-    "scripting",
-];
-
 /// Why a request may not run.
 #[derive(Clone, Copy)]
 pub(crate) enum Denial {
@@ -173,7 +158,7 @@ impl Selector {
             }
             _ if word.starts_with(['~', '%']) => self.add_keys(KeyPattern::parse(word)?),
             _ if let Some(name) = lower.strip_prefix(['+', '-']) => {
-                self.commands.extend(target(name)?.map(|target| (word.starts_with('+'), target)));
+                self.commands.push((word.starts_with('+'), target(name)?));
             }
             _ => return Err("it is not a rule such as ~app:*, +get or -@dangerous".into()),
         }
@@ -236,16 +221,15 @@ impl KeyPattern {
     }
 }
 
-/// What follows a `+` or `-`. `None` for a category without commands.
-fn target(name: &str) -> Result<Option<Target>, String> {
+/// What follows a `+` or `-`.
+fn target(name: &str) -> Result<Target, String> {
     let quoted = name.chars().take(40).flat_map(char::escape_debug).collect::<String>();
     match name.strip_prefix('@') {
-        Some(category) if EMPTY_CATEGORIES.contains(&category) => Ok(None),
         Some(_) => Categories::named(name)
-            .map(|category| Some(Target::Category(category)))
+            .map(Target::Category)
             .ok_or(format!("there is no category '{quoted}'")),
         None => find_by_full_name(name.as_bytes())
-            .map(|command| Some(Target::Command(command)))
+            .map(Target::Command)
             .ok_or(format!("this version has no command '{quoted}'")),
     }
 }

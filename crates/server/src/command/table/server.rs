@@ -1,0 +1,78 @@
+//! The rows of the commands on the server.
+
+use super::words::*;
+use crate::command::{config, info, introspection, keys, login, owner, persistence};
+
+#[rustfmt::skip]
+pub(super) static ROWS: &[Command] = &[
+    SERVER.command("dbsize", 1, FAST_READ, keys::dbsize).scope(Scope::Store).acl(Categories::KEYSPACE).tips(&[TO_SHARDS, SUM])
+        .doc("", "Counts the keys of the database."),
+    SERVER.command("flushdb", -1, WRITE, keys::flushdb).scope(Scope::Store).acl(RISKY_KEYSPACE).tips(&[TO_SHARDS, ALL_OK])
+        .doc("[ASYNC | SYNC]", "Empties the database."),
+    SERVER.command("flushall", -1, WRITE, keys::flushall).scope(Scope::Store).acl(RISKY_KEYSPACE).tips(&[TO_SHARDS, ALL_OK])
+        .doc("[ASYNC | SYNC]", "Empties all databases."),
+    SERVER.command("save", 1, SAVES.and(Flags::NO_MULTI), persistence::save)
+        .doc("", "Writes a snapshot. Only this connection waits for it."),
+    SERVER.command("bgsave", -1, SAVES, persistence::bgsave)
+        .doc("[SCHEDULE]", "Starts a snapshot."),
+    SERVER.command("bgrewriteaof", 1, SAVES, persistence::bgrewriteaof)
+        .doc("", "Starts a snapshot, which compacts the log."),
+    SERVER.command("lastsave", 1, FAST_ANY_TIME, persistence::lastsave).acl(Categories::ADMIN.and(Categories::DANGEROUS)).tips(&[VARIES])
+        .doc("", "Answers the time of the last snapshot, in seconds."),
+    SERVER.command("time", 1, FAST_ANY_TIME, info::time).tips(&[VARIES])
+        .doc("", "Reads the trusted clock."),
+    SERVER.command("info", -1, ANY_TIME, info::info).scope(Scope::Store).acl(Categories::DANGEROUS).tips(&[VARIES, TO_SHARDS, SPECIAL])
+        .doc("[section] ...", "Reports the server's state and figures."),
+    SERVER.container("config").doc("", "Settings of the server.").subcommands(&[
+        SERVER.command("config|get", -3, UNSCRIPTED.and(Flags::ADMIN), config::get).scope(Scope::Store)
+            .doc("pattern ...", "Reads the settings that match."),
+        SERVER.command("config|help", 2, ANY_TIME, introspection::help)
+            .doc("", "Lists the subcommands."),
+    ]),
+    SERVER.container("acl").doc("", "Users, whom the owner's policy defines.").subcommands(&[
+        SERVER.command("acl|whoami", 2, UNSCRIPTED, login::whoami)
+            .doc("", "Names the connection's user."),
+        SERVER.command("acl|help", 2, ANY_TIME, introspection::help)
+            .doc("", "Lists the subcommands."),
+    ]),
+    SERVER.container("sealkv").doc("", "The owner's commands, which the `sealkv` program sends.").subcommands(&[
+        SERVER.command("sealkv|init", -3, OWNERS, owner::init).scope(Scope::Alone)
+            .doc("policy [recovery-public-key]", "Gives an empty store an owner, and answers its id, its CA and the credential."),
+        SERVER.command("sealkv|policy", -3, OWNERS, owner::policy).scope(Scope::Alone)
+            .doc("credential [policy [expected-hash]]", "Answers the policy, or replaces it."),
+        SERVER.command("sealkv|rotate", -2, OWNERS, owner::rotate).scope(Scope::Alone)
+            .doc("[credential]", "Seals all data under new keys."),
+        SERVER.command("sealkv|verify", -2, OWNERS, owner::verify).scope(Scope::Alone)
+            .doc("[credential]", "Checks the whole arena and all files."),
+        SERVER.command("sealkv|backup", -2, OWNERS, owner::backup).scope(Scope::Alone)
+            .doc("[credential]", "Writes a snapshot for this connection to fetch, and answers its size."),
+        SERVER.command("sealkv|fetch", 2, OWNERS, owner::fetch).scope(Scope::Alone)
+            .doc("", "Answers the next piece of the backup, or null after the last."),
+        SERVER.command("sealkv|restore", -3, OWNERS, owner::restore).scope(Scope::Alone)
+            .doc("fingerprint [CREDENTIAL credential] [RECOVERY-KEY secret] [POLICY policy] [ALLOW-ROLLBACK] [ABANDON-WITNESS]",
+                "Restores what the server was started with by --restore-from."),
+        SERVER.command("sealkv|progress", -2, OWNERS.and(ANY_TIME), owner::progress).scope(Scope::Alone)
+            .doc("[credential]", "Answers the running job's name, how much is done and the total, or null."),
+        SERVER.command("sealkv|clock", -3, OWNERS, owner::clock).scope(Scope::Alone)
+            .doc("RESET [credential]", "Sets the trusted clock to the host's, even backwards, and answers it in milliseconds."),
+        SERVER.command("sealkv|help", 2, ANY_TIME, introspection::help)
+            .doc("", "Lists the subcommands."),
+    ]),
+    SERVER.command("command", -1, ANY_TIME, introspection::info).acl(Categories::CONNECTION).tips(&[UNORDERED])
+        .doc("", "Describes all commands.").subcommands(&[
+        SERVER.command("command|count", 2, ANY_TIME, introspection::count).acl(Categories::CONNECTION)
+            .doc("", "Counts the commands."),
+        SERVER.command("command|info", -2, ANY_TIME, introspection::info).acl(Categories::CONNECTION).tips(&[UNORDERED])
+            .doc("[name] ...", "Gives the arity, flags and key positions of commands."),
+        SERVER.command("command|docs", -2, ANY_TIME, introspection::docs).acl(Categories::CONNECTION).tips(&[UNORDERED])
+            .doc("[name] ...", "Gives the summary and arguments of commands."),
+        SERVER.command("command|list", -2, ANY_TIME, introspection::list).acl(Categories::CONNECTION).tips(&[UNORDERED])
+            .doc("[FILTERBY <MODULE name | ACLCAT category | PATTERN pattern>]", "Names the commands."),
+        SERVER.command("command|getkeys", -3, ANY_TIME, introspection::getkeys).acl(Categories::CONNECTION)
+            .doc("command [argument] ...", "Picks the keys out of a request."),
+        SERVER.command("command|getkeysandflags", -3, ANY_TIME, introspection::getkeysandflags).acl(Categories::CONNECTION)
+            .doc("command [argument] ...", "Picks the keys out of a request, with what it does to each."),
+        SERVER.command("command|help", 2, ANY_TIME, introspection::help).acl(Categories::CONNECTION)
+            .doc("", "Lists the subcommands."),
+    ]),
+];
