@@ -3,6 +3,7 @@
 mod attest;
 mod ca_file;
 mod client;
+mod home_path;
 mod operations;
 mod owner;
 mod serve;
@@ -16,7 +17,7 @@ use anyhow::Result;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
-use sealkv_enclave_runner::service::complain;
+use sealkv_enclave_runner::service::{complain, survive_file_size_limit};
 
 const DEFAULT_PORT: u16 = 6379;
 const USAGE_ERROR: u8 = 2;
@@ -64,6 +65,7 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
+    survive_file_size_limit();
     let outcome = match Command::try_parse() {
         Ok(Command::Serve(arguments)) => serve::run(*arguments).map(|()| ExitCode::SUCCESS),
         Ok(Command::Cli(arguments)) => client::run(*arguments),

@@ -4,7 +4,7 @@ use std::fs;
 
 use tempfile::NamedTempFile;
 
-use crate::harness::{Server, bulk, refusal, sealkv};
+use crate::harness::{Home, Server, bulk, refusal, sealkv};
 
 const PLAIN: &str = "# A cache\nmaxmemory = \"8mb\"\nmaxmemory-policy = \"allkeys-lru\"\n";
 
@@ -41,6 +41,17 @@ fn a_flag_overrides_the_file() {
     let server = Server::start(&["--maxmemory", "0", "--config", path, "--mode", "native"]);
     assert_eq!(server.client().config("maxmemory"), bulk("0"));
     assert_eq!(server.client().config("maxmemory-policy"), bulk("allkeys-lru"));
+}
+
+#[test]
+fn a_tilde_is_the_home_folder() {
+    let (here, home) = (Home::default(), Home::default());
+    let file = file("dir = '~/data'\nkey-file = '~/key'\nwitness = 'file:~/witness'");
+    let mut serve = sealkv(&["serve", "--port", "0", "--config"]);
+    serve.arg(file.path()).current_dir(here.path(".")).env("HOME", home.path("."));
+    let _server = Server::spawn(&mut serve, None);
+    assert!(["data", "key", "witness"].iter().all(|name| home.path(name).exists()));
+    assert!(here.files().is_empty());
 }
 
 #[test]

@@ -29,6 +29,18 @@ fn an_arena_file_that_cannot_grow_is_a_full_store() {
     assert_fills_up_and_keeps_its_data(&server);
 }
 
+#[test]
+fn an_arena_file_at_the_size_limit_is_named_as_the_cause() {
+    let site = crate::operations::Site::new();
+    let server = site.serve("--dir data");
+    server.client().fill(10_000);
+    server.stop(rustix::process::Signal::TERM);
+    let serve = format!("serve --port 0 --dir data --arena-file arena --mode {}", mode());
+    let line =
+        crate::harness::refusal(&mut site.shell(&format!("ulimit -f 16 && exec \"$0\" {serve}")));
+    assert!(line.contains("arena cannot grow") && line.contains("ulimit -f"), "{line}");
+}
+
 fn assert_fills_up_and_keeps_its_data(server: &Server) {
     const ATTEMPTS: usize = 30_000;
     let mut client = server.client();

@@ -34,6 +34,13 @@ impl Site {
         command
     }
 
+    /// In `script`, `$0` is sealkv.
+    pub fn shell(&self, script: &str) -> Command {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script, env!("CARGO_BIN_EXE_sealkv")]).current_dir(self.path("."));
+        shell
+    }
+
     /// A server that has loaded its data.
     pub fn serve(&self, flags: &str) -> Server {
         Server::spawn(&mut self.command(&format!("serve --port 0 {flags}")), None)
@@ -91,9 +98,22 @@ fn a_backup_is_restored_and_the_old_store_is_fenced() {
     assert!(memchr::memmem::find(&fs::read(site.path("b")).unwrap(), b"value:0").is_none());
     assert_eq!(client.call(&["SET", "later", "1"]), ok());
 
-    site.is_refused("restore b --dir wrong MODE", "key");
+    let before = site.names(".");
+    site.is_refused(
+        "restore b --dir no/new MODE",
+        "no/new.key is missing; name the one that sealed b with --key-file",
+    );
+    site.is_refused("restore b --dir new --key-file typo.key MODE", "typo.key is missing");
+    fs::write(site.path("mine.key"), format!("sealkv-key-1:{}", "ab".repeat(32))).unwrap();
+    site.is_refused("restore b --dir new --key-file mine.key MODE", "wrong key");
+    fs::remove_file(site.path("mine.key")).unwrap();
+    assert_eq!(site.names("."), before);
+
     let flags = "--dir new --key-file data.key --witness file:data.witness";
-    assert!(site.run("restore b --dir twin --key-file data.key MODE").contains("is NOT fenced"));
+    assert!(
+        site.run("restore b --dir twin --key-file data.key MODE")
+            .contains("is NOT fenced, since no witness knew it")
+    );
     assert_eq!(client.call(&["SET", "later", "1"]), ok());
     let said = site.run(&format!("restore b {flags} MODE"));
     assert!(said.contains("is not in it") && said.contains("The old store is fenced."), "{said}");
@@ -119,8 +139,25 @@ fn a_stale_folder_is_restored_only_with_the_flag() {
     let flags = "--key-file data.key --witness file:data.witness";
     refusal(&mut site.command(&format!("verify copy {flags} MODE")));
     site.is_refused(&format!("restore copy --dir new {flags} MODE"), "--allow-rollback");
-    site.run(&format!("restore copy --dir new {flags} MODE --allow-rollback"));
-    assert_whole(&mut site.serve(&format!("--dir new {flags}")).client());
+    assert!(!site.path("new").exists());
+    site.is_refused("restore copy --dir new --key-file data.key MODE", "file:new.witness");
+    site.is_refused("restore data --dir ./data/ MODE", "it is the source too");
+
+    let mut restore = site.command(&format!("restore copy {flags} MODE --allow-rollback"));
+    let said = output(restore.arg("--dir=-it's new"));
+    let hint = said.trim_end().split_once("Start it with: sealkv ").unwrap().1;
+    let mut shell = site.shell(&format!("exec \"$0\" {hint} --port 0"));
+    assert_whole(&mut Server::spawn(&mut shell, None).client());
+}
+
+#[test]
+fn the_advice_for_a_damaged_witness_brings_the_store_back() {
+    let site = Site::new();
+    filled(&site, "--dir data").0.stop(Signal::TERM);
+    fs::write(site.path("data.witness"), "").unwrap();
+    site.is_refused("serve --port 0 --dir data", "move the file aside or name another");
+    site.run("restore data --dir new --key-file data.key --allow-rollback MODE");
+    assert_whole(&mut site.serve("--dir new --key-file data.key").client());
 }
 
 #[test]
@@ -132,6 +169,10 @@ fn a_backup_overwrites_nothing_and_leaves_nothing_when_it_fails() {
     site.is_refused(&format!("backup mine {port}"), "nothing is overwritten");
     site.is_refused(&format!("backup no/such {port}"), "No such file");
     site.is_refused(&format!("backup b {port}"), "start the server with --dir");
+    let other = Site::new();
+    let (_kept, _, port) = filled(&other, "--dir data");
+    let line = refusal(&mut site.shell(&format!("ulimit -f 8 && exec \"$0\" backup b {port}")));
+    assert!(line.contains("cannot write b: File too large"), "{line}");
     assert_eq!(site.names("."), ["mine"]);
     assert_eq!(fs::read(site.path("mine")).unwrap(), b"precious");
     site.is_refused("restore mine --dir new MODE", "mine");
@@ -156,6 +197,11 @@ fn verify_finds_a_changed_byte_in_a_running_store_a_folder_and_a_backup() {
         site.change_a_byte(&file);
         refusal(&mut site.command(&format!("verify {path} MODE")));
     }
+    site.is_refused("verify b --key-file data.key MODE", "use another copy of it");
+    site.is_refused("restore b --dir new --key-file data.key MODE", "use another copy of it");
+    site.is_refused("verify b MODE", "name that with --key-file");
+    fs::create_dir(site.path("empty")).unwrap();
+    site.is_refused("verify empty MODE", "holds no store");
 }
 
 #[test]

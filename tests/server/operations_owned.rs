@@ -5,9 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::Signal;
 
-use crate::harness::{Etcd, Server};
+use crate::harness::{Etcd, Server, mode, openssl};
 use crate::operations::Site;
 use crate::owner::{APP, PASSWORD};
+use crate::stock_clients::output;
 
 const AS_OWNER: &str = "--credential policy.credential --allow-simulation";
 
@@ -75,8 +76,10 @@ fn an_owned_store_outlives_kill_9_and_refuses_flags_against_its_policy() {
     ask(&site, &server, "SET token 1");
     server.stop(Signal::KILL);
     site.is_refused("serve --port 0 --dir data --fsync no", "without --fsync");
-    site.is_refused("serve --port 0 --dir data --witness file:other", "without --witness");
-    for flags in ["--dir data", "--dir data --await-init --fsync always"] {
+    site.is_refused("serve --port 0 --dir data --witness file:other", "/other)");
+    for flags in
+        ["--dir data", "--dir data --await-init --fsync always --witness file:data.witness"]
+    {
         assert_eq!(ask(&site, &site.serve(flags), "GET token"), "1\n");
     }
     for entry in fs::read_dir(site.path("data")).unwrap() {
@@ -122,8 +125,12 @@ fn the_recovery_key_moves_a_store_to_another_machine() {
     );
     site.is_refused(
         &format!("{restore} {AS_OWNER} --recovery-key policy.credential"),
-        "not a recovery key",
+        "it is a credential, not a recovery key",
     );
+    site.is_refused(&format!("{restore} --credential policy.recovery-key"), "it is a recovery key");
+    assert!(restoring.notice.contains("new.key is missing") && !site.path("new.key").exists());
+    swapped.stop(Signal::TERM);
+    assert!(!site.path("swapped").exists() && !site.path("swapped.key").exists());
     assert!(site.run(&format!("{restore} {AS_OWNER} {key}")).contains("Restored the store"));
     drop(restoring);
     let new = site.serve("--dir new");
@@ -140,7 +147,103 @@ fn the_hosts_key_alone_restores_no_owned_store() {
     let (site, server, _) = owned("");
     site.run(&format!("backup b {} {AS_OWNER}", at(&server)));
     site.is_refused("restore b --dir new --key-file data.key MODE", "--credential");
+    if mode() != "native" {
+        let restore = format!("restore b --dir new --key-file data.key {AS_OWNER}");
+        site.is_refused(&restore, "add --mode emulated");
+    }
     site.run(&format!("restore b --dir new --key-file data.key MODE {AS_OWNER}"));
+}
+
+#[test]
+fn the_host_places_a_file_witness_that_the_policy_gives_no_path() {
+    let (site, old, _) = owned("");
+    ask(&site, &old, "SET k v");
+    site.run(&format!("backup b {} {AS_OWNER}", at(&old)));
+    old.stop(Signal::TERM);
+    let flags = "--dir new --key-file data.key --witness file:data.witness";
+    let said = site.run(&format!("restore b {flags} MODE {AS_OWNER}"));
+    assert!(said.contains("The old store is fenced."), "{said}");
+    site.is_refused("serve --port 0 --dir data", "(the witness is file:data.witness)");
+
+    let new = site.serve(flags);
+    fs::write(site.path("policy.toml"), format!("fsync = 'always'\n{APP}")).unwrap();
+    site.run(&format!("policy {} --policy policy.toml {AS_OWNER}", at(&new)));
+    new.stop(Signal::KILL);
+    assert_eq!(ask(&site, &site.serve(flags), "GET k"), "v\n");
+}
+
+#[test]
+fn a_client_certificate_that_etcd_no_longer_takes_is_renewed_running_or_stopped() {
+    let Some(mut etcd) = Etcd::start() else { return };
+    let [ca, stranger] = ["ca.pem", "stranger.pem"].map(|it| fs::read(etcd.file(it)).unwrap());
+    let settings = |etcd: &Etcd, client: &str| {
+        let [url, ca, client] = [etcd.url.clone(), etcd.file("ca.pem"), etcd.file(client)];
+        format!(
+            "fsync = 'always'\nwitness = 'etcd:{url}'\nwitness-ca = '{ca}'\n\
+             witness-cert = '{client}.pem'\nwitness-key = '{client}.key'\n"
+        )
+    };
+    let trust = |etcd: &mut Etcd, pem: &[u8]| {
+        fs::write(etcd.file("ca.pem"), pem).unwrap();
+        etcd.restart();
+    };
+    let both = [&ca[..], &stranger].concat();
+    trust(&mut etcd, &both);
+    let (site, server, _) = owned(&settings(&etcd, "stranger"));
+    for client in ["client", "stranger"] {
+        fs::write(site.path(&format!("{client}.toml")), settings(&etcd, client) + APP).unwrap();
+    }
+    let apply = |server: &Server, client: &str| {
+        site.run(&format!("policy {} --policy {client}.toml {AS_OWNER}", at(server)))
+    };
+    trust(&mut etcd, &ca);
+    let write = format!("cli {} --allow-simulation --user app -a {PASSWORD} SET k 0", at(&server));
+    let failed = site.command(&write).output().unwrap();
+    assert!(format!("{failed:?}").contains("UNCONFIRMED"), "{failed:?}");
+    apply(&server, "client");
+    ask(&site, &server, "SET k 1");
+    server.stop(Signal::KILL);
+
+    let server = site.serve("--dir data");
+    trust(&mut etcd, &both);
+    apply(&server, "stranger");
+    server.stop(Signal::TERM);
+    trust(&mut etcd, &ca);
+    site.is_refused("serve --port 0 --dir data", "its owner runs `sealkv restore DIR --dir NEW");
+    let flags = "--dir new --key-file data.key";
+    site.run(&format!("restore data {flags} --policy client.toml MODE {AS_OWNER}"));
+    assert_eq!(ask(&site, &site.serve(flags), "GET k"), "1\n");
+}
+
+#[test]
+fn a_certificate_of_version_1_is_named_with_its_line() {
+    let site = Site::new();
+    for words in [
+        "req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /O=a -keyout key -out csr",
+        "x509 -req -in csr -signkey key -out v1.pem",
+        "req -x509 -key key -subj /CN=ca -out ca.pem",
+    ] {
+        let Some(mut openssl) = openssl(words) else { return };
+        assert!(openssl.current_dir(site.path(".")).output().unwrap().status.success());
+    }
+    let mut show = openssl("x509 -text -in v1.pem").unwrap();
+    if !output(show.current_dir(site.path("."))).contains("Version: 1") {
+        return eprintln!("skipped: this openssl makes no certificate of version 1");
+    }
+    let url = "etcd:https://127.0.0.1:1";
+    let files = "witness-ca = 'ca.pem'\nwitness-cert = 'v1.pem'\nwitness-key = 'key'";
+    fs::write(site.path("policy.toml"), format!("witness = '{url}'\n{files}\n{APP}")).unwrap();
+    let cause = "etcd's client certificate is of X.509 version 1";
+    let server = site.serve("--await-init");
+    site.is_refused(
+        &format!("init {} --policy policy.toml --allow-simulation", at(&server)),
+        &format!("line 3: 'witness-cert' is invalid: {cause}"),
+    );
+    let flags = "--witness-ca ca.pem --witness-cert v1.pem --witness-key key";
+    site.is_refused(
+        &format!("serve --port 0 --dir data --witness {url} {flags}"),
+        &format!("v1.pem: {cause}"),
+    );
 }
 
 #[test]

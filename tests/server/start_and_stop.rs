@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
+use std::process::Command;
 
 use rustix::process::Signal;
 
@@ -104,10 +105,25 @@ fn a_flag_that_could_have_no_effect_is_refused_and_never_ignored() {
     }
 }
 
+/// `action` is `default` or `ignore`, whatever the tests themselves have inherited.
+fn start_with_hangup(action: &str) -> Server {
+    let mut env = Command::new("env");
+    env.arg(format!("--{action}-signal=HUP")).arg(env!("CARGO_BIN_EXE_sealkv"));
+    Server::spawn(env.args(["serve", "--port", "0", "--threads", "2", "--mode", mode()]), None)
+}
+
+#[test]
+fn a_hangup_stays_ignored_as_under_nohup() {
+    let server = start_with_hangup("ignore");
+    let status = fs::read_to_string(format!("/proc/{}/status", server.id())).unwrap();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:")).unwrap();
+    assert_eq!(u64::from_str_radix(mask.trim(), 16).unwrap() >> (Signal::HUP.as_raw() - 1) & 1, 1);
+}
+
 #[test]
 fn a_signal_is_a_clean_stop_that_frees_the_port_and_prints_no_data() {
-    for signal in [Signal::TERM, Signal::INT] {
-        let server = Server::start(&["--threads", "2"]);
+    for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
+        let server = start_with_hangup("default");
         let (mut idle, mut halfway) = (server.client(), server.client());
         assert_eq!(halfway.call(&["SET", "secret-key", "secret-value"]), ok());
         halfway.send(b"*2\r\n$3\r\nGET\r\n$10\r\nsecret");

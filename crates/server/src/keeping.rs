@@ -1,14 +1,17 @@
 //! How a store with a folder is kept: what the host offers and asks for, and what then holds.
 //!
 //! Without an owner the host's flags decide. With one the policy does, and where it is silent the
-//! defaults do. A flag that says otherwise is refused, never ignored.
+//! defaults do. A flag that says otherwise is refused, never ignored. A file witness whose path the
+//! policy does not name is wherever the host puts it.
 
 use std::fmt;
 use std::sync::Arc;
 
 use sealkv_attest::{Durability, Mode, Ownership, WitnessKind};
 use sealkv_journal::etcd::EtcdTls;
-use sealkv_journal::{Fsync, Journal, Report, Stored, Surroundings, Terms, Witness};
+use sealkv_journal::{
+    Cause, Fsync, Journal, Refusal, Report, Stored, Surroundings, Terms, Witness,
+};
 
 use crate::SettingsError;
 use crate::ownership::{Charter, Policy};
@@ -28,6 +31,9 @@ pub enum WitnessAddress {
 }
 
 impl WitnessAddress {
+    /// How messages name the host's default, whose path only the host can fill in.
+    pub const DEFAULT: &str = "file:DIR.witness";
+
     pub(crate) fn kind(&self) -> WitnessKind {
         match self {
             Self::File(_) => WitnessKind::File,
@@ -43,6 +49,49 @@ impl WitnessAddress {
             }
             _ => self == other,
         }
+    }
+}
+
+impl fmt::Display for WitnessAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(None) => f.write_str(Self::DEFAULT),
+            Self::File(Some(path)) => write!(f, "file:{path}"),
+            Self::Etcd { url, .. } => write!(f, "etcd:{url}"),
+        }
+    }
+}
+
+/// `refusal`, with the witness's place if it speaks of one. A witness that fails names itself.
+pub(crate) fn name_witness(refusal: &Refusal, witness: &WitnessAddress) -> String {
+    let text = refusal.to_string();
+    if text.contains("witness") && !text.contains(" failed: ") {
+        format!("{text} (the witness is {witness})")
+    } else {
+        text
+    }
+}
+
+/// Why a folder does not start. No flag can renew the certificates that a policy has sealed.
+pub(crate) fn explain_start(refusal: &Refusal, witness: &WitnessAddress, is_owned: bool) -> String {
+    let mut text = name_witness(refusal, witness);
+    let is_away = refusal.cause == Cause::WitnessAway && witness.kind() == WitnessKind::Etcd;
+    if is_owned && is_away && text.contains("certificate") {
+        text += "; to give the store renewed certificates, its owner runs `sealkv restore DIR --dir \
+                 NEW --key-file DIR.key --policy FILE --credential FILE`, as docs/operations.md shows";
+    }
+    text
+}
+
+/// Why a backup cannot be read. A damaged one has none of a folder's ways out.
+#[must_use]
+pub fn explain_backup(refusal: &Refusal) -> String {
+    let text = refusal.to_string();
+    match text.split_once("; ") {
+        Some((what, _)) if refusal.cause == Cause::Damaged => {
+            format!("{what}; use another copy of it, or another backup")
+        }
+        _ => text,
     }
 }
 
@@ -116,6 +165,17 @@ fn claim(fsync: Fsync, witness: WitnessKind, strict_reads: bool) -> Durability {
 }
 
 impl Keeping {
+    /// What `policy` says, with the host's path for a file witness that it gives none.
+    pub(crate) fn under(&self, policy: &Policy, mode: Mode) -> Result<Arrangement, String> {
+        let mut arrangement = Arrangement::of(policy, mode)?;
+        if let (WitnessAddress::File(None), Some(flag @ WitnessAddress::File(_))) =
+            (&arrangement.witness, &self.witness)
+        {
+            arrangement.witness = flag.clone();
+        }
+        Ok(arrangement)
+    }
+
     /// What holds under `policy`, or under the flags if there is none.
     pub(crate) fn arrange(
         &self,
@@ -130,7 +190,7 @@ impl Keeping {
                 strict_reads: false,
             });
         };
-        let arrangement = Arrangement::of(policy, mode)?;
+        let arrangement = self.under(policy, mode)?;
         let by = |is_named: bool| if is_named { "" } else { ", by default" };
         if let Some(flag) = self.fsync.filter(|flag| *flag != arrangement.fsync) {
             return Err(format!(
@@ -142,9 +202,8 @@ impl Keeping {
         }
         if self.witness.as_ref().is_some_and(|flag| !flag.is_same_place(&arrangement.witness)) {
             let place = match &arrangement.witness {
-                WitnessAddress::File(None) => "the file beside the folder".into(),
-                WitnessAddress::File(Some(path)) => format!("file:{path}"),
-                WitnessAddress::Etcd { url, .. } => format!("etcd:{url}"),
+                WitnessAddress::File(None) => "a file".into(),
+                named => named.to_string(),
             };
             return Err(format!(
                 "the server's --witness contradicts the policy, whose witness is {place}{}; start it \
@@ -185,14 +244,20 @@ impl fmt::Display for Summary {
 /// # Errors
 /// There is no store, or a start would be refused.
 pub fn verify(keeping: Keeping, is_backup: bool, mode: Mode) -> Result<Report, SettingsError> {
-    let stored = Stored::read(keeping.surroundings.clone())?;
+    let refused = |refusal: Refusal| match is_backup {
+        true => SettingsError::Unfit(explain_backup(&refusal)),
+        false => refusal.into(),
+    };
+    let stored = Stored::read(keeping.surroundings.clone()).map_err(refused)?;
     if stored.is_empty() {
         return Err(SettingsError::Unfit("the folder holds no store".into()));
     }
     let charter = Charter::read(stored.charter(), mode)?;
     if is_backup {
-        return Ok(stored.verify(None)?);
+        return stored.verify(None).map_err(refused);
     }
     let arrangement = keeping.arrange(charter.as_ref().map(|it| &it.owner.policy), mode)?;
-    Ok(stored.verify(Some(&mut *keeping.witnesses.open(&arrangement.witness)?))?)
+    let report = stored.verify(Some(&mut *keeping.witnesses.open(&arrangement.witness)?));
+    Ok(report
+        .map_err(|refusal| explain_start(&refusal, &arrangement.witness, charter.is_some()))?)
 }

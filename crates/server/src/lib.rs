@@ -52,7 +52,7 @@ mod settings;
 pub mod size;
 mod worker;
 
-pub use keeping::{Keeping, Summary, WitnessAddress, Witnesses, verify};
+pub use keeping::{Keeping, Summary, WitnessAddress, Witnesses, explain_backup, verify};
 pub use ownership::{MAX_POLICY_LEN, Policy, PolicyError};
 pub use server::Server;
 pub use settings::{HostFacts, Settings, SettingsError};

@@ -9,14 +9,15 @@ use std::thread;
 
 use sealkv_attest::{Digest, Mode, Platform};
 use sealkv_journal::{
-    Cause, FileSecret, Observer, Progress, Restore, Restored, Stored, Surroundings, Terms, Witness,
+    BACKUP_NAME, Cause, FileSecret, Observer, Progress, Restore, Restored, Stored, Surroundings,
+    Terms, Witness,
 };
 use sealkv_store_core::Config;
 use sealkv_store_core::arena::ArenaSource;
 use zeroize::Zeroizing;
 
 use crate::command::Failure;
-use crate::keeping::Arrangement;
+use crate::keeping::{Arrangement, explain_backup, name_witness};
 use crate::ownership::{Charter, Policy};
 use crate::{Keeping, WitnessAddress};
 
@@ -117,7 +118,11 @@ impl Restorer {
             Some(key) => Stored::recover(self.source.clone(), &Recovery(key)),
             None => Stored::read(self.source.clone()),
         };
-        let stored = stored.map_err(Failure::because)?;
+        let is_backup = self.source.storage.list().is_ok_and(|names| names == [BACKUP_NAME]);
+        let stored = stored.map_err(|refusal| match is_backup {
+            true => Failure::because(explain_backup(&refusal)),
+            false => Failure::because(refusal),
+        })?;
         if stored.is_empty() {
             return Err(Failure::new("ERR the folder to restore from holds no store"));
         }
@@ -141,9 +146,14 @@ impl Restorer {
         let mut arenas = self.arenas.lock().unwrap_or_else(PoisonError::into_inner);
         let report = stored.restore(restore, &self.config, &mut **arenas);
         report.map(|it| Restored { has_fenced: it.has_fenced && can_fence, ..it }).map_err(
-            |refusal| match refusal.cause {
-                Cause::Older => Failure::because(format_args!("{refusal} (--allow-rollback)")),
-                _ => Failure::because(refusal),
+            |refusal| {
+                Failure::because(match refusal.cause {
+                    Cause::Older => {
+                        format!("{refusal} (--allow-rollback; the witness is {witness})")
+                    }
+                    Cause::Damaged if is_backup => explain_backup(&refusal),
+                    _ => name_witness(&refusal, &witness),
+                })
             },
         )
     }
@@ -176,7 +186,9 @@ impl Restorer {
         }
         let new =
             self.target.arrange(Some(&charter.owner.policy), mode).map_err(Failure::because)?;
-        let moves = !former.is_same_place(&new.witness);
+        // The policies are compared, since the host's path for a file is not the owner's move.
+        let named = Arrangement::of(&charter.owner.policy, mode).map_err(Failure::because)?.witness;
+        let moves = !former.is_same_place(&named);
         if order.abandons_witness && !moves {
             return Err(Failure::new(
                 "ERR to give up the witness, give a policy that names another one",

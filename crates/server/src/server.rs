@@ -13,7 +13,7 @@ use crate::budget::Budget;
 use crate::clock::{Clock, Now};
 use crate::counters::Counters;
 use crate::jobs::Jobs;
-use crate::keeping::Folder;
+use crate::keeping::{Folder, explain_start};
 use crate::ownership::{Charter, Regime, Succession, Throttle};
 use crate::restore::Restorer;
 use crate::{Keeping, Settings, SettingsError, Summary, Worker};
@@ -138,6 +138,7 @@ impl Server {
         let policy = charter.as_ref().map(|charter| &charter.owner.policy);
         let arrangement = keeping.arrange(policy, platform.mode())?;
         let witness = keeping.witnesses.open(&arrangement.witness)?;
+        let (address, is_owned) = (arrangement.witness.clone(), charter.is_some());
         let (mut terms, regime);
         if let Some(charter) = charter {
             terms = charter.terms(&arrangement, &platform)?;
@@ -148,7 +149,8 @@ impl Server {
             regime = Regime::unowned(&*platform, settings.await_init, Some(arrangement))?;
         }
         let limit = regime.memory_limit(config.limit);
-        let journal = stored.open(terms, witness, &Config { limit, ..*config }, arenas)?;
+        let journal = stored.open(terms, witness, &Config { limit, ..*config }, arenas);
+        let journal = journal.map_err(|refusal| explain_start(&refusal, &address, is_owned))?;
 
         let engine = Arc::clone(journal.engine());
         let mut shared = Shared::new(engine, config.limit, regime, settings, platform)?;

@@ -2,15 +2,22 @@
 //! them is a server's, in whichever mode the store runs.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, BufReader, Read};
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow};
+use rustix::process::{Pid, Signal, kill_process};
+use sealkv_attest::Mode;
+
+use crate::cli::home_path;
 
 const READY: &str = "Ready to accept connections on ";
+const STOP_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The flags that are passed on. The server checks them.
 #[derive(clap::Args, Default, PartialEq, Eq)]
@@ -25,10 +32,10 @@ pub struct ServeFlags {
     enclave: Option<OsString>,
 
     /// The file that stands in for the CPU's sealing key outside sgx mode [default: DIR.key]
-    #[arg(long, value_name = "FILE")]
-    key_file: Option<OsString>,
+    #[arg(long, value_name = "FILE", value_parser = home_path::parser())]
+    pub key_file: Option<PathBuf>,
 
-    /// A development store's witness: file:PATH or etcd:URL [default: file:DIR.witness]
+    /// The witness, unless a policy names its place: file:PATH or etcd:URL [default: file:DIR.witness]
     #[arg(long)]
     witness: Option<OsString>,
 
@@ -50,23 +57,36 @@ impl ServeFlags {
         let mut command =
             Command::new(env::current_exe().context("cannot find where sealkv is installed")?);
         command.arg("serve").stdin(Stdio::null());
-        for (flag, value) in [
-            ("--mode", &self.mode),
-            ("--enclave", &self.enclave),
-            ("--key-file", &self.key_file),
-            ("--witness", &self.witness),
-            ("--witness-ca", &self.witness_ca),
-            ("--witness-cert", &self.witness_cert),
-            ("--witness-key", &self.witness_key),
-        ] {
-            command.args(value.iter().map(|value| joined(flag, value)));
-        }
+        command.args(self.given().map(|(flag, value)| joined(flag, value)));
         Ok(command)
+    }
+
+    /// The command that serves `dir` with these flags, as it is typed into a shell.
+    pub fn typed(&self, dir: &Path) -> String {
+        let flags = [("--dir", dir.as_os_str())].into_iter().chain(self.given());
+        flags.fold("sealkv serve".into(), |line, (flag, value)| {
+            let value = value.to_string_lossy();
+            let gap = if value.starts_with('-') { '=' } else { ' ' };
+            format!("{line} {flag}{gap}{}", shlex::try_quote(&value).unwrap_or_default())
+        })
+    }
+
+    fn given(&self) -> impl Iterator<Item = (&'static str, &OsStr)> {
+        let flags = [
+            ("--mode", self.mode.as_deref()),
+            ("--enclave", self.enclave.as_deref()),
+            ("--key-file", self.key_file.as_deref().map(Path::as_os_str)),
+            ("--witness", self.witness.as_deref()),
+            ("--witness-ca", self.witness_ca.as_deref()),
+            ("--witness-cert", self.witness_cert.as_deref()),
+            ("--witness-key", self.witness_key.as_deref()),
+        ];
+        flags.into_iter().filter_map(|(flag, value)| Some((flag, value?)))
     }
 }
 
 /// One word, so that a value which starts with a dash is not taken for a flag.
-pub fn joined(flag: &str, value: impl AsRef<std::ffi::OsStr>) -> OsString {
+pub fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {
     let mut word = OsString::from(format!("{flag}="));
     word.push(value);
     word
@@ -76,6 +96,8 @@ pub fn joined(flag: &str, value: impl AsRef<std::ffi::OsStr>) -> OsString {
 pub struct Server {
     process: Child,
     complaints: Option<JoinHandle<String>>,
+    /// The mode that it announced.
+    pub mode: Option<Mode>,
 }
 
 impl Server {
@@ -90,9 +112,12 @@ impl Server {
                 String::from_utf8_lossy(&bytes).into_owned()
             })
         });
-        let mut server = Self { process, complaints };
+        let mut server = Self { process, complaints, mode: None };
         let mut output = BufReader::new(output.context("the server has no output")?);
         let mut lines = (&mut output).lines().map_while(Result::ok);
+        let first = lines.next().unwrap_or_default();
+        let is_named = |mode: &Mode| first.contains(&format!(" in {mode} mode"));
+        server.mode = [Mode::Sgx, Mode::Emulated, Mode::Native].into_iter().find(is_named);
         let address = lines.find_map(|line| line.split_once(READY)?.1.trim().parse().ok());
         thread::spawn(move || io::copy(&mut output, &mut io::sink()));
         let address = address.ok_or_else(|| server.last_words())?;
@@ -112,7 +137,15 @@ impl Server {
 }
 
 impl Drop for Server {
+    /// It is asked first, so that it removes the empty folder that it made.
     fn drop(&mut self) {
+        let (pid, deadline) = (Pid::from_child(&self.process), Instant::now() + STOP_PATIENCE);
+        let mut runs = || matches!(self.process.try_wait(), Ok(None));
+        if runs() && kill_process(pid, Signal::TERM).is_ok() {
+            while runs() && Instant::now() < deadline {
+                thread::sleep(Duration::from_millis(5));
+            }
+        }
         let _ = self.process.kill();
         let _ = self.process.wait();
     }

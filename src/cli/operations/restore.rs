@@ -3,16 +3,19 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::HumanBytes;
+use sealkv_attest::Mode;
 use sealkv_client::{Expectations, Restore};
-use sealkv_enclave_runner::folder::open_source;
+use sealkv_enclave_runner::folder::{default_key_file, open_source};
+use sealkv_enclave_runner::service::name_default_witness;
+use sealkv_server::explain_backup;
 
 use super::child::{ServeFlags, Server, joined};
 use super::{Store, date};
 use crate::cli::owner::{credential_file, policy_file, recovery_file};
 use crate::cli::trust::{Endpoint, Trust};
-use crate::cli::{attest, print};
+use crate::cli::{attest, home_path, print};
 
 const EXAMPLES: &str = "\
 A restore takes the store's witness over, so the old store can acknowledge nothing more. All that
@@ -32,7 +35,7 @@ pub struct Arguments {
     source: PathBuf,
 
     /// Restore into this empty folder on this machine, in place of a server's --dir
-    #[arg(long, conflicts_with_all = ["host", "port"])]
+    #[arg(long, conflicts_with_all = ["host", "port"], value_parser = home_path::parser())]
     dir: Option<PathBuf>,
 
     #[command(flatten)]
@@ -71,22 +74,28 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
         "--mode, --enclave, --key-file and --witness are for --dir; otherwise give them to the server"
     );
     let (order, is_owned) = arguments.order()?;
-    let Arguments { source, dir, mut endpoint, trust, serve, .. } = arguments;
     let mut child = None;
-    if let Some(dir) = &dir {
-        let mut command = serve.command()?;
-        command.args([joined("--restore-from", &source), joined("--dir", dir)]);
+    if let Some(dir) = &arguments.dir {
+        let mut command = arguments.serve.command()?;
+        command.args([joined("--restore-from", &arguments.source), joined("--dir", dir)]);
         let (server, address) = Server::start(command.args(["--threads", "1"]))?;
-        (child, endpoint) = (Some(server), Endpoint::at(address));
+        arguments.check_server(server.mode, dir)?;
+        (child, arguments.endpoint) = (Some(server), Endpoint::at(address));
     }
+    let Arguments { dir, endpoint, trust, serve, .. } = arguments;
     let builder = if is_owned || trust != Trust::default() {
         trust.builder(&endpoint, Expectations::before_init)?
     } else {
         endpoint.builder().plaintext()
     };
     let store = Store::connect(builder, None)?;
+    let is_sgx = store.client.attestation().is_some_and(|it| it.mode() == Mode::Sgx);
     let verdict = store.client.attestation().map(|it| attest::verdict(store.client.address(), &it));
-    let restored = store.work("the restore did not finish", |client, _| client.restore(&order))?;
+    let restored = store.work("the restore did not finish", |client, _| client.restore(&order));
+    let restored = restored.map_err(|error| match &dir {
+        Some(dir) => name_default_witness(error, dir),
+        None => error,
+    })?;
     child
         .map(Server::finish)
         .transpose()
@@ -99,13 +108,17 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
     };
     let old = if restored.has_fenced {
         "The old store is fenced."
+    } else if is_sgx {
+        "The old store is NOT fenced, since no witness out of the host's reach knew it: stop it, and never start it again."
     } else {
-        "The old store is NOT fenced, since its witness is another, or is the host's: stop it, and never start it again."
+        "The old store is NOT fenced, since no witness knew it: stop it, and never start it again."
     };
-    let dir = dir.as_deref().unwrap_or(Path::new("DIR")).display();
+    let start = match &dir {
+        Some(dir) => format!("Start it with: {}", serve.typed(dir)),
+        None => "Start it on its host as its server was started, without --restore-from.".into(),
+    };
     let summary = format!(
-        "{}Restored the store as of {} ({} verified). {state}\n{old}\n\
-         Start it with `sealkv serve --dir {dir}`, and the same mode, key file and witness.\n",
+        "{}Restored the store as of {} ({} verified). {state}\n{old}\n{start}\n",
         verdict.unwrap_or_default(),
         date(restored.time),
         HumanBytes(restored.bytes),
@@ -114,12 +127,32 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
 }
 
 impl Arguments {
+    /// Refuses what a server in `mode` would only call a wrong enclave or a wrong key.
+    fn check_server(&self, mode: Option<Mode>, dir: &Path) -> Result<()> {
+        ensure!(
+            mode != Some(Mode::Native) || self.trust.mrsigner.is_none(),
+            "the store ran in an enclave, and native mode has none; add --mode emulated, or on SGX \
+             hardware --mode sgx"
+        );
+        let key = self.serve.key_file.clone().map_or_else(|| default_key_file(dir), Ok)?;
+        ensure!(
+            mode == Some(Mode::Sgx) || self.recovery_key.is_some() || key.exists(),
+            "the key file {} is missing; name the one that sealed {} with --key-file, or give an \
+             owned store's --recovery-key",
+            key.display(),
+            self.source.display()
+        );
+        Ok(())
+    }
+
     /// Reads all files, and adds the credential's pins. Returns whether there is a credential too.
     fn order(&mut self) -> Result<(Restore, bool)> {
         let cannot_read = || format!("cannot restore from {}", self.source.display());
         let (storage, is_backup) = open_source(&self.source).with_context(cannot_read)?;
-        let mut order =
-            Restore::new(sealkv_journal::fingerprint(&*storage).with_context(cannot_read)?);
+        let fingerprint = sealkv_journal::fingerprint(&*storage).map_err(|refusal| {
+            if is_backup { anyhow!(explain_backup(&refusal)) } else { refusal.into() }
+        });
+        let mut order = Restore::new(fingerprint.with_context(cannot_read)?);
         if is_backup || self.allow_rollback {
             order = order.allow_rollback();
         }

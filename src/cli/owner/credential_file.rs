@@ -45,6 +45,10 @@ fn parse(text: &str, trust: &mut Trust) -> Result<Credential> {
     const FOREIGN: &str = "it is not a file that `sealkv init` wrote";
     // The parser's own message would quote the secret.
     let file: DocumentMut = text.parse().ok().context(FOREIGN)?;
+    ensure!(
+        !file.contains_key("recovery-key"),
+        "it is a recovery key, not a credential; the credential's name ends in .credential by default"
+    );
     let digest = |key: &str| {
         let value = file.get(key).map(|value| parse_digest(value.as_str().unwrap_or_default()));
         value.transpose().map_err(|cause| anyhow!("'{key}': {cause}"))

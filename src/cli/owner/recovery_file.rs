@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use sealkv_client::RecoveryKey;
 use toml_edit::DocumentMut;
 
@@ -30,6 +30,10 @@ pub fn read(path: &Path) -> Result<RecoveryKey> {
     let parse = |text: String| {
         // The parser's own message would quote the secret.
         let file = text.parse::<DocumentMut>().ok();
+        ensure!(
+            !file.as_ref().is_some_and(|file| file.contains_key("secret")),
+            "it is a credential, not a recovery key; that one's name ends in .recovery-key by default"
+        );
         let digits = file.as_ref().and_then(|file| file.get("recovery-key")?.as_str());
         let digits = digits.context("it is not a recovery key that `sealkv init` wrote")?;
         parse_digest(digits).map(|key| RecoveryKey(key.into())).map_err(|cause| anyhow!(cause))

@@ -10,6 +10,8 @@ use sealkv_store_core::EvictionPolicy;
 
 use sealkv_server::size;
 
+use crate::cli::home_path;
+
 const DURABILITY: &str = "Durability";
 const MIN_MEMORY: u64 = 1 << 20;
 const MAX_THREADS: usize = 256;
@@ -32,7 +34,7 @@ pub struct Flags {
     pub mode: Option<Mode>,
 
     /// The enclave's image, with its signature beside it [default: what `cargo xtask enclave` built]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = home_path::parser())]
     pub enclave: Option<PathBuf>,
 
     /// Serve nothing but attestation until an owner runs `sealkv init`
@@ -66,7 +68,7 @@ pub struct Flags {
     pub maxclients: Option<usize>,
 
     /// Map the arena, shared, from this file. With --dir, a start after a clean stop needs no load
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = home_path::parser())]
     pub arena_file: Option<PathBuf>,
 
     /// How keys are indexed; this version has only hash [default: hash]
@@ -74,7 +76,7 @@ pub struct Flags {
     pub index: Option<Index>,
 
     /// Keep the store in this folder, as a sealed log and snapshots [default: memory only]
-    #[arg(long, value_name = "DIR", help_heading = DURABILITY)]
+    #[arg(long, value_name = "DIR", help_heading = DURABILITY, value_parser = home_path::parser())]
     pub dir: Option<PathBuf>,
 
     /// What a reply waits for: always, everysec or no [default: everysec]
@@ -87,23 +89,23 @@ pub struct Flags {
     pub witness: Option<Witness>,
 
     /// The CA of etcd's certificate, in PEM
-    #[arg(long, value_name = "FILE", help_heading = DURABILITY)]
+    #[arg(long, value_name = "FILE", help_heading = DURABILITY, value_parser = home_path::parser())]
     pub witness_ca: Option<PathBuf>,
 
     /// The client certificate to show to etcd, in PEM
-    #[arg(long, value_name = "FILE", help_heading = DURABILITY)]
+    #[arg(long, value_name = "FILE", help_heading = DURABILITY, value_parser = home_path::parser())]
     pub witness_cert: Option<PathBuf>,
 
     /// That certificate's private key, in PEM
-    #[arg(long, value_name = "FILE", help_heading = DURABILITY)]
+    #[arg(long, value_name = "FILE", help_heading = DURABILITY, value_parser = home_path::parser())]
     pub witness_key: Option<PathBuf>,
 
     /// Stands in for the CPU's sealing key outside sgx mode [default: DIR.key]
-    #[arg(long, value_name = "FILE", help_heading = DURABILITY)]
+    #[arg(long, value_name = "FILE", help_heading = DURABILITY, value_parser = home_path::parser())]
     pub key_file: Option<PathBuf>,
 
     /// Wait for `sealkv restore` to order this backup or folder restored into an empty --dir
-    #[arg(long, value_name = "PATH", help_heading = DURABILITY)]
+    #[arg(long, value_name = "PATH", help_heading = DURABILITY, value_parser = home_path::parser())]
     pub restore_from: Option<PathBuf>,
 
     /// Check every byte of --dir, which may be a backup, and exit; it writes nothing
@@ -197,6 +199,7 @@ fn witness(text: &str) -> Result<Witness, String> {
         Some((kind, url)) if kind == "etcd" && !url.is_empty() => Ok(Witness::Etcd(url.into())),
         Some((kind, file)) if kind == "file" && !file.is_empty() => {
             let file = file.strip_prefix("//").filter(|rest| rest.starts_with('/')).unwrap_or(file);
+            let file = home_path::expand(file.into())?;
             let file = path::absolute(file).map_err(|error| error.to_string())?.into_os_string();
             file.into_string().map(Witness::File).map_err(|_| "its path is not UTF-8".into())
         }

@@ -82,9 +82,34 @@ fn an_emptied_folder_and_a_lost_witness_are_refused() {
     let home = stopped();
     let witness = home.path("data.witness");
     is_refused(&home, || fs::remove_dir_all(home.path("data")).unwrap(), &["empty", "witness"]);
-    is_refused(&home, || fs::remove_file(&witness).unwrap(), &["witness is missing"]);
+    is_refused(
+        &home,
+        || fs::remove_file(&witness).unwrap(),
+        &["witness is missing", "file:data.witness"],
+    );
     is_refused(&home, || fs::write(&witness, "text").unwrap(), &["data.witness", "not a sealkv"]);
     assert_filled(&home.start(""), KEYS);
+}
+
+#[test]
+fn a_refused_start_leaves_nothing_that_it_made() {
+    let home = stopped();
+    fs::remove_dir_all(home.path("data")).unwrap();
+    fs::remove_file(home.path("data.key")).unwrap();
+    home.refuses(&mut home.command("--arena-file arena"), &["empty", "file:data.witness"]);
+    home.refuses(&mut home.command("--dir new/a --key-file no/key"), &["cannot make", "no/key"]);
+    home.refuses(&mut home.command("--dir new/a --arena-file data.witness"), &["left alone"]);
+    assert!(!home.path("data").exists() && !home.path("new").exists());
+}
+
+#[test]
+fn a_witness_gets_its_folders_and_a_file_inside_the_store_a_warning() {
+    let home = Home::default();
+    let notice = home.start("--witness file:far/away/witness").notice;
+    assert!(home.path("far/away/witness").exists() && !notice.contains("inside"), "{notice}");
+    let notice =
+        home.start("--dir new --key-file new/key --witness file:far/../new/witness").notice;
+    assert_eq!(notice.matches("is inside the folder").count(), 2, "{notice}");
 }
 
 #[test]

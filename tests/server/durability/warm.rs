@@ -23,7 +23,7 @@ fn a_clean_stop_gives_a_warm_start_and_a_crash_a_cold_one() {
         server.stop(signal);
     }
     let server = home.start(ARENA);
-    assert_says(&server, "Cold start");
+    assert_says(&server, "It was not warm");
     assert_filled(&server, 20_000);
 }
 

@@ -4,6 +4,7 @@
 //! maps its own extents side by side, so the engine sees one range. The file has no holes: a store
 //! into a hole on a full disk would kill the process. [`layout`](super::layout) has the bytes.
 
+use std::fmt;
 use std::fs::{File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -52,8 +53,19 @@ impl FileSource {
         })?;
         layout::claim(&file)?;
         file.set_permissions(Permissions::from_mode(OWNER_ONLY))?;
-        let file = ArenaFile { file, end: AtomicU64::new(0), layout: Mutex::default() };
+        let file = ArenaFile {
+            file,
+            end: AtomicU64::new(0),
+            layout: Mutex::default(),
+            on_full: OnceLock::new(),
+        };
         Ok(Self { file: Arc::new(file), emptied: false })
+    }
+
+    /// Has `listener` hear why, whenever the file cannot grow. The engine learns only that it got no
+    /// memory. A second listener is ignored.
+    pub fn on_full(&self, listener: impl Fn(&io::Error) + Send + Sync + 'static) {
+        self.file.on_full.get_or_init(|| Box::new(listener));
     }
 
     /// Makes a file that is cut short read as zeros, which the engine reports as tampering.
@@ -104,7 +116,10 @@ impl MappedArenas for FileSource {
         if !self.emptied {
             *layout = Layout::default();
             self.file.end.store(layout.end(), SeqCst);
-            layout.cut(&self.file.file).map_err(|_| HostRefused)?;
+            layout
+                .cut(&self.file.file)
+                .inspect_err(|error| self.file.report(error))
+                .map_err(|_| HostRefused)?;
             self.emptied = true;
         }
         let backing = Extents { file: Arc::clone(&self.file), arena: layout.arenas };
@@ -127,15 +142,27 @@ impl MappedArenas for FileSource {
     }
 }
 
-#[derive(Debug)]
+type Listener = Box<dyn Fn(&io::Error) + Send + Sync>;
+
 struct ArenaFile {
     file: File,
     /// The layout's end, for the signal handler.
     end: AtomicU64,
     layout: Mutex<Layout>,
+    on_full: OnceLock<Listener>,
+}
+
+impl fmt::Debug for ArenaFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ArenaFile").field("file", &self.file).finish_non_exhaustive()
+    }
 }
 
 impl ArenaFile {
+    fn report(&self, error: &io::Error) {
+        self.on_full.get().inspect(|listener| listener(error));
+    }
+
     fn layout(&self) -> MutexGuard<'_, Layout> {
         self.layout.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -173,6 +200,7 @@ impl Backing for Extents {
         }
         let offset = layout.end();
         allocate(file, offset, len)
+            .inspect_err(|error| self.file.report(error))
             .and_then(|()| mapping.append_file(file, offset, len))
             // A failed allocation may keep some blocks, and the disk is short of them.
             .inspect_err(|_| drop(file.set_len(offset)))?;

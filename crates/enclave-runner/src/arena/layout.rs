@@ -94,9 +94,12 @@ pub(super) fn claim(file: &File) -> io::Result<()> {
         Err(error) if error.kind() != ErrorKind::UnexpectedEof => return Err(error),
         Ok(()) if &magic == MAGIC => match u32::from_le_bytes(version) {
             VERSION => return Ok(()),
-            other => format!("it is an arena file of version {other}, not {VERSION}"),
+            other => format!(
+                "it is an arena file of version {other}, not {VERSION}; remove it or name another file"
+            ),
         },
-        _ => "it exists and is not a sealkv arena file".to_owned(),
+        _ => "it exists and is not a sealkv arena file, so it is left alone; name another file"
+            .to_owned(),
     };
-    Err(io::Error::new(ErrorKind::InvalidData, format!("{reason}; remove it or name another file")))
+    Err(io::Error::new(ErrorKind::InvalidData, reason))
 }

@@ -1,8 +1,7 @@
 //! The journal's [`Storage`], as a directory or as one backup file.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +9,7 @@ use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 use sealkv_journal::{BACKUP_NAME, Storage, is_store_file};
 
 use super::disk_file::DiskFile;
-use super::{open_regular, sync_name};
+use super::{make_folders, open_regular};
 
 type Opened = io::Result<Box<dyn sealkv_journal::File>>;
 
@@ -30,12 +29,7 @@ impl Folder {
     /// # Errors
     /// It cannot be made or opened, or it is in use.
     pub fn open(dir: &Path) -> io::Result<Self> {
-        let missing = dir.ancestors().filter(|path| !path.as_os_str().is_empty());
-        let missing: Vec<_> = missing.take_while(|path| !path.exists()).collect();
-        if !missing.is_empty() {
-            DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-            missing.into_iter().try_for_each(sync_name)?;
-        }
+        make_folders(dir)?;
         Self::locked(dir, true)
     }
 

@@ -12,13 +12,14 @@ use sealkv_sealing::Versions;
 use sealkv_sealing::software::Fuses;
 use zeroize::Zeroizing;
 
-use super::{create_whole, open_regular};
+use super::{NewFile, create_whole, open_regular};
 
 const NAME: &str = "sealkv-key-";
 const VERSION: &str = "1";
 const MAX_LEN: usize = 1024;
 
 /// The [`Sealer`] of native mode and of the library. Whoever reads its file can open the store.
+#[derive(Clone)]
 pub struct KeyFile(Fuses);
 
 impl KeyFile {
@@ -30,7 +31,7 @@ impl KeyFile {
         let key = match read(path) {
             Err(error) if error.kind() == ErrorKind::NotFound && folder.list()?.is_empty() => {
                 // If another process was quicker, its key is the one that is read.
-                create(path).map_err(|error| named("cannot make", path, &error))?;
+                Self::draw(path)?.save(path)?;
                 read(path)
             }
             outcome => outcome,
@@ -44,6 +45,24 @@ impl KeyFile {
     /// It is missing, is not a key file, or cannot be read.
     pub fn read_only(path: &Path) -> io::Result<Self> {
         read(path).map_err(|error| unusable(path, &error))
+    }
+
+    /// A new key that is in no file yet, if [`KeyFile::save`] could put it at `path`.
+    pub(crate) fn draw(path: &Path) -> io::Result<Self> {
+        match NewFile::create(path) {
+            Err(error) if !path.exists() => return Err(named("cannot make", path, &error)),
+            _ => {}
+        }
+        let mut secret = Zeroizing::new([0; 32]);
+        getrandom::fill(&mut *secret).map_err(|error| io::Error::other(error.to_string()))?;
+        Ok(Self(Fuses(secret)))
+    }
+
+    /// Returns false if `path` exists.
+    pub(crate) fn save(&self, path: &Path) -> io::Result<bool> {
+        let digits = Zeroizing::new(hex::encode(&self.0.0[..]));
+        let line = Zeroizing::new([NAME, VERSION, ":", &digits, "\n"].concat());
+        create_whole(path, line.as_bytes()).map_err(|error| named("cannot make", path, &error))
     }
 
     /// The secret, for the emulator's EGETKEY.
@@ -67,14 +86,6 @@ fn unusable(path: &Path, error: &io::Error) -> io::Error {
         path.display()
     );
     io::Error::new(ErrorKind::NotFound, reason)
-}
-
-fn create(path: &Path) -> io::Result<()> {
-    let mut secret = Zeroizing::new([0; 32]);
-    getrandom::fill(&mut *secret).map_err(|error| io::Error::other(error.to_string()))?;
-    let digits = Zeroizing::new(hex::encode(&secret[..]));
-    let line = Zeroizing::new([NAME, VERSION, ":", &digits, "\n"].concat());
-    create_whole(path, line.as_bytes()).map(drop)
 }
 
 fn read(path: &Path) -> io::Result<KeyFile> {

@@ -13,8 +13,9 @@ pub use key_file::KeyFile;
 pub use new_file::NewFile;
 pub use witness::FileWitness;
 
-use std::fs::File;
+use std::fs::{DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
@@ -46,6 +47,21 @@ fn beside(dir: &Path, extension: &str) -> io::Result<PathBuf> {
 
 fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Those of `dir` and its parents that do not exist, deepest first.
+pub(crate) fn missing_folders(dir: &Path) -> Vec<&Path> {
+    let named = dir.ancestors().filter(|path| !path.as_os_str().is_empty());
+    named.take_while(|path| !path.exists()).collect()
+}
+
+/// Durably makes `dir` and its parents, with mode 0700, if need be.
+fn make_folders(dir: &Path) -> io::Result<()> {
+    let missing = missing_folders(dir);
+    if !missing.is_empty() {
+        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    }
+    missing.into_iter().try_for_each(sync_name)
 }
 
 /// Makes the name `path` survive a crash.

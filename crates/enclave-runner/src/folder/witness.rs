@@ -16,7 +16,7 @@ use rustix::fs::OFlags;
 use sealkv_journal::{MAX_RECORD_LEN, Witness};
 use sha2::{Digest, Sha256};
 
-use super::{create_whole, open_regular, sync_name};
+use super::{create_whole, make_folders, open_regular, parent, sync_name};
 
 const MAGIC: &[u8; 16] = b"sealkv witness\n\0";
 const VERSION: u32 = 1;
@@ -37,7 +37,7 @@ pub struct FileWitness {
 }
 
 impl FileWitness {
-    /// The witness at `path`. The first swap makes the file, and nothing else does.
+    /// The witness at `path`. The first swap makes the file and its folders, and nothing else does.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
         Self { path: path::absolute(&path).unwrap_or(path), is_name_synced: false }
@@ -67,9 +67,13 @@ impl FileWitness {
             return Err(io::Error::other("the record is too long"));
         }
         let Some(file) = self.lock(OFlags::RDWR)? else {
+            if expected.is_some() {
+                return Ok(false);
+            }
+            make_folders(parent(&self.path))?;
             let slot = encode(0, new);
             let whole = [&slot[..], &[0; SECOND_SLOT - SLOT_LEN], &slot].concat();
-            return Ok(expected.is_none() && create_whole(&self.path, &whole)?);
+            return create_whole(&self.path, &whole);
         };
         let Latest { number, record, behind } = Latest::read(&file)?;
         if expected != Some(&record) {
@@ -141,7 +145,10 @@ fn invalid(reason: &str) -> io::Error {
 }
 
 fn damaged() -> io::Error {
-    invalid("it is damaged or cut short; `sealkv restore` moves the store to a new witness")
+    invalid(
+        "it is damaged or cut short; move the file aside or name another, and `sealkv restore \
+         --allow-rollback` can then give the store a new one",
+    )
 }
 
 fn encode(number: u64, record: &[u8]) -> Vec<u8> {

@@ -1,17 +1,18 @@
 //! Opens what a plan names on the disk. The order is such that a slip in a flag makes no file.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use sealkv_actors::control::{FolderFlags, Task};
 use sealkv_enclave::Routes;
 use sealkv_journal::etcd::{self, Dial, EtcdTls, Stream, Tcp};
 use sealkv_journal::{Storage, Witness};
 
 use super::Plan;
+use super::fresh::{Fresh, Unkeyed};
 use crate::folder::{self, FileWitness, Folder, KeyFile};
 
 /// Three of these fit in one frame to the enclave.
@@ -33,6 +34,17 @@ impl Files {
     /// # Errors
     /// A file cannot be used. Only the path of `dir` is left for the caller to add.
     pub fn open(dir: &Path, plan: &Plan, on_hardware: bool) -> Result<Self> {
+        let mut fresh = Fresh::default();
+        Self::open_noting(dir, plan, on_hardware, &mut fresh).inspect(|_| fresh.keep())
+    }
+
+    /// The same, and notes in `fresh` what it makes.
+    pub(super) fn open_noting(
+        dir: &Path,
+        plan: &Plan,
+        on_hardware: bool,
+        fresh: &mut Fresh,
+    ) -> Result<Self> {
         ensure!(
             !(on_hardware && plan.key_file.is_some()),
             "in sgx mode the CPU holds the sealing key; remove --key-file"
@@ -40,18 +52,41 @@ impl Files {
         let flags = flags(plan)?;
         let open_source = |path: &Path| folder::open_source(path).map(|(source, _)| source);
         let source = plan.restore_from.as_deref().map(|path| {
+            ensure!(
+                !dir.canonicalize().is_ok_and(|dir| path.canonicalize().is_ok_and(|it| it == dir)),
+                "it is the source too, and a restore never changes that; name an empty folder with --dir"
+            );
             open_source(path).with_context(|| format!("cannot read {}", path.display()))
         });
         let source = source.transpose()?;
-        let writes = matches!(plan.start.task, Task::Serve | Task::Restore);
-        let storage = if writes { Arc::new(Folder::open(dir)?) } else { open_source(dir)? };
+        let task = plan.start.task;
+        let writes = matches!(task, Task::Serve | Task::Restore);
+        let missing = folder::missing_folders(dir).into_iter().map(PathBuf::from).collect();
+        let mut storage = if writes { Arc::new(Folder::open(dir)?) } else { open_source(dir)? };
+        (fresh.folders, fresh.locked) = (missing, Some(Arc::clone(&storage)));
+        let is_empty = storage.list()?.is_empty();
+        ensure!(writes || !is_empty, "the folder holds no store; check the path");
 
-        let key_file = plan.key_file.clone().map_or_else(|| folder::default_key_file(dir), Ok)?;
-        let open_key = || {
-            if writes { KeyFile::open(&key_file, &*storage) } else { KeyFile::read_only(&key_file) }
+        let path = plan.key_path(dir)?;
+        let key = match (!on_hardware).then(|| KeyFile::read_only(&path)).transpose() {
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+            Err(_) if is_empty => {
+                let key = KeyFile::draw(&path)?;
+                let unkeyed = Arc::new(Unkeyed::new(storage, key.clone(), path));
+                // A restore may wait for long, and meanwhile another store may take to a named file.
+                let is_its_own = task == Task::Serve || plan.key_file.is_none();
+                fresh.key = is_its_own.then(|| Arc::clone(&unkeyed));
+                storage = unkeyed;
+                Some(key)
+            }
+            Err(_) if task == Task::VerifyBackup && plan.key_file.is_none() => {
+                bail!("a backup opens with its store's key file; name that with --key-file")
+            }
+            Err(error) => bail!("{error} (--key-file names the file)"),
+            Ok(key) => key,
         };
-        let key = (!on_hardware).then(open_key).transpose()?;
-        let routes = Arc::new(LocalRoutes { default: folder::default_witness(dir)? });
+        let default = folder::default_witness(dir)?;
+        let routes = Arc::new(LocalRoutes { default, last_file: Mutex::default() });
         Ok(Self { storage, source, key, routes, flags })
     }
 }
@@ -64,7 +99,12 @@ fn flags(plan: &Plan) -> Result<FolderFlags> {
         && plan.etcd_tls.iter().any(Option::is_some)
     {
         let [ca, certificate, key] = etcd_tls.clone();
-        etcd::check(url, &EtcdTls { ca, certificate, key: key.into() }).map_err(|e| anyhow!(e))?;
+        etcd::check(url, &EtcdTls { ca, certificate, key: key.into() }).map_err(
+            |(part, cause)| match part.and_then(|part| plan.etcd_tls[part as usize].as_deref()) {
+                Some(path) => anyhow!("{}: {cause}", path.display()),
+                None => anyhow!(cause),
+            },
+        )?;
     }
     Ok(FolderFlags {
         fsync: plan.fsync.clone().unwrap_or_default(),
@@ -89,11 +129,21 @@ fn read_pem(path: &Path) -> Result<String> {
 
 pub(crate) struct LocalRoutes {
     default: PathBuf,
+    last_file: Mutex<Option<PathBuf>>,
+}
+
+impl LocalRoutes {
+    /// The file witness in use, which a sealed policy may have chosen.
+    pub fn witness_file(&self) -> Option<PathBuf> {
+        self.last_file.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
 }
 
 impl Routes for LocalRoutes {
     fn file(&self, path: Option<&str>) -> Box<dyn Witness> {
-        Box::new(FileWitness::new(path.map_or(&*self.default, Path::new)))
+        let path = path.map_or(&*self.default, Path::new);
+        *self.last_file.lock().unwrap_or_else(PoisonError::into_inner) = Some(path.into());
+        Box::new(FileWitness::new(path))
     }
 }
 

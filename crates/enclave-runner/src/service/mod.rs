@@ -7,20 +7,22 @@
 mod console;
 mod course;
 mod files;
+mod fresh;
 mod native;
 mod notice;
 mod plan;
+mod signals;
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::sync::mpsc;
+use std::sync::{Arc, OnceLock, mpsc};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use sealkv_actors::Actor;
 use sealkv_actors::control::{News, Start, Task};
 use sealkv_attest::Mode;
-use tokio::signal::unix::{SignalKind, signal};
+use sealkv_server::WitnessAddress;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use crate::arena::{FileSource, MappedArenas, MappedSource};
@@ -29,8 +31,10 @@ use crate::net::{Alarm, Listener, raise_open_file_limit};
 pub use console::complain;
 use course::Course;
 pub use files::Files;
+use fresh::Fresh;
 use notice::Notice;
 pub use plan::Plan;
+pub use signals::survive_file_size_limit;
 
 /// All that the host gives the trusted side, in any mode.
 pub struct Provisions {
@@ -46,7 +50,7 @@ pub struct Provisions {
     pub alarms: Vec<Alarm>,
 }
 
-/// Serves `plan` until SIGTERM or SIGINT, in the enclave of `launch` or else in native mode.
+/// Serves `plan` until a signal stops it, in the enclave of `launch` or else in native mode.
 ///
 /// # Errors
 /// It could not start, or could not go on. The caller should end the process.
@@ -56,7 +60,8 @@ pub fn serve(plan: Plan, launch: Option<Launch>) -> Result<()> {
 }
 
 async fn start(mut plan: Plan, launch: Option<Launch>) -> Result<()> {
-    let signal = watch_signals().context("cannot watch for signals")?;
+    survive_file_size_limit();
+    let signal = signals::watch().context("cannot watch for signals")?;
     let mode = match &launch {
         None => Mode::Native,
         Some(Launch { quoter: None, .. }) => Mode::Emulated,
@@ -69,15 +74,26 @@ async fn start(mut plan: Plan, launch: Option<Launch>) -> Result<()> {
     plan.start.process_id = std::process::id();
     plan.start.emulated = mode == Mode::Emulated;
 
-    let files = plan.dir.as_deref().map(|dir| Files::open(dir, &plan, mode == Mode::Sgx));
-    let files = files.transpose().map_err(|error| about_folder(error, &plan, false))?;
-    let arenas = arenas(plan.arena_file.as_deref().filter(|_| listener.is_some()))?;
+    let mut fresh = Fresh::default();
+    let open = |dir| Files::open_noting(dir, &plan, mode == Mode::Sgx, &mut fresh);
+    let files = plan.dir.as_deref().map(open).transpose();
+    let files = files.map_err(|error| about_folder(error, &plan, false))?;
+    let routes = files.as_ref().map(|files| Arc::clone(&files.routes));
+    let ((news, heard), full) = (unbounded_channel(), Arc::default());
+    let arenas: Box<dyn MappedArenas> = match plan.arena_file.as_deref() {
+        Some(path) if listener.is_some() => {
+            let is_new = path.symlink_metadata().is_err();
+            let source = arenas(path, &news, &full)?;
+            fresh.arena_file = is_new.then(|| path.into());
+            Box::new(source)
+        }
+        _ => Box::new(MappedSource),
+    };
     let alarms: Vec<_> = (0..plan.start.threads).map(|_| Alarm::default()).collect();
-    let (news, heard) = unbounded_channel();
     let provisions = Provisions { start: plan.start, arenas, files, news, alarms: alarms.clone() };
 
     let mut course =
-        Course::new(heard, signal, Notice { plan: plan.clone(), mode, wanted_clients });
+        Course::new(heard, signal, Notice { plan: plan.clone(), mode, wanted_clients, routes });
     let outcome = if let Some(launch) = launch {
         let proxies = launch.start(provisions)?;
         // An enclave sees for itself when its workers have stopped.
@@ -87,7 +103,14 @@ async fn start(mut plan: Plan, launch: Option<Launch>) -> Result<()> {
         let workers = native::start(provisions, awaited).context("cannot start a thread")?;
         follow(&mut course, listener, workers, alarms, || stopped.send(()).unwrap_or(())).await
     };
-    outcome.map_err(|error| about_folder(error, &plan, course.has_served))
+    if outcome.is_ok() || (course.has_served && plan.start.task != Task::Restore) {
+        fresh.keep();
+    }
+    outcome.map_err(|error| {
+        // The engine takes a full arena file for a lack of memory.
+        let cause = full.get().filter(|_| !course.has_served);
+        about_folder(cause.map_or(error, |cause| anyhow!(cause.clone())), &plan, course.has_served)
+    })
 }
 
 async fn follow(
@@ -102,8 +125,17 @@ async fn follow(
     course.serve(listener, actors, stopped).await
 }
 
+/// Puts the path of the default witness of `dir` into what the trusted side has said.
+#[must_use]
+pub fn name_default_witness(error: Error, dir: &Path) -> Error {
+    let Ok(path) = crate::folder::default_witness(dir) else { return error };
+    let place = format!("file:{}", path.display());
+    anyhow!(format!("{error:#}").replace(WitnessAddress::DEFAULT, &place))
+}
+
 fn about_folder(error: Error, plan: &Plan, has_served: bool) -> Error {
-    let Some(dir) = plan.dir.as_deref().map(Path::display) else { return error };
+    let Some(dir) = &plan.dir else { return error };
+    let (error, dir) = (name_default_witness(error, dir), dir.display());
     error.context(match plan.start.task {
         Task::VerifyFolder | Task::VerifyBackup => format!("{dir} is not verified"),
         Task::Restore => format!("cannot restore into {dir}"),
@@ -112,26 +144,27 @@ fn about_folder(error: Error, plan: &Plan, has_served: bool) -> Error {
     })
 }
 
-fn arenas(file: Option<&Path>) -> Result<Box<dyn MappedArenas>> {
-    let Some(path) = file else { return Ok(Box::new(MappedSource)) };
+/// An arena file that cannot grow is news once, and `full` then says why.
+fn arenas(
+    path: &Path,
+    news: &UnboundedSender<News>,
+    full: &Arc<OnceLock<String>>,
+) -> Result<FileSource> {
     let source = FileSource::open(path)
         .and_then(|source| source.survive_truncation().map(|()| source))
         .with_context(|| format!("cannot use the arena file {}", path.display()))?;
-    Ok(Box::new(source))
-}
-
-/// Returns what completes at SIGTERM or SIGINT.
-fn watch_signals() -> io::Result<impl Future<Output = ()>> {
-    // Watched and never awaited, so that a file at `ulimit -f` is full instead of fatal.
-    let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+    let (name, news, full) = (path.display().to_string(), news.downgrade(), Arc::clone(full));
+    source.on_full(move |error| {
+        let way_out = match error.kind() {
+            ErrorKind::FileTooLarge => "raise ulimit -f",
+            _ => "make room on its disk",
+        };
+        let line = format!("the arena file {name} cannot grow: {error}; {way_out}");
+        if let (Ok(()), Some(news)) = (full.set(line.clone()), news.upgrade()) {
+            let _ = news.send(News::Notice(line));
         }
-    })
+    });
+    Ok(source)
 }
 
 fn bind(address: SocketAddr) -> Result<Listener> {

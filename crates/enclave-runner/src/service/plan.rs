@@ -1,7 +1,8 @@
 //! What is to be served, and how `sealkv` hands that to the program that runs the enclave.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use sealkv_actors::control::{Start, VERSION};
@@ -32,6 +33,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The key file of the store in `dir`.
+    pub(super) fn key_path(&self, dir: &Path) -> io::Result<PathBuf> {
+        self.key_file.clone().map_or_else(|| crate::folder::default_key_file(dir), Ok)
+    }
+
     /// The arguments that make a runner program serve this plan. What is absent is an empty one.
     #[must_use]
     pub fn to_arguments(&self) -> Vec<OsString> {

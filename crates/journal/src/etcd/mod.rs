@@ -42,6 +42,17 @@ pub struct EtcdTls {
     pub key: Zeroizing<String>,
 }
 
+/// The fields of [`EtcdTls`], in their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TlsPart {
+    /// [`EtcdTls::ca`].
+    Ca,
+    /// [`EtcdTls::certificate`].
+    Certificate,
+    /// [`EtcdTls::key`].
+    Key,
+}
+
 /// Bytes to and from another machine. Each read and write should give up after about two seconds.
 pub trait Stream: Read + Write + Send {}
 
@@ -53,9 +64,11 @@ pub trait Dial: Send + Sync {
     fn dial(&self, host: &str, port: u16) -> io::Result<Box<dyn Stream>>;
 }
 
-/// Checks what [`Etcd::new`] would, and connects to nothing.
-pub fn check(url: &str, tls: &EtcdTls) -> Result<(), String> {
-    Address::parse(url).and_then(|_| tls::configure(tls)).map(drop)
+/// Checks what [`Etcd::new`] would, and connects to nothing. An error has the part that is at
+/// fault, or `None` for the URL.
+pub fn check(url: &str, tls: &EtcdTls) -> Result<(), (Option<TlsPart>, String)> {
+    Address::parse(url).map_err(|cause| (None, cause))?;
+    tls::configure(tls).map(drop).map_err(|(part, cause)| (Some(part), cause))
 }
 
 /// One key in one etcd cluster.
@@ -78,7 +91,8 @@ impl Etcd {
     /// The witness at `https://host[:port][,host[:port]]...[/key]`. The port is 2379 and the key is
     /// `sealkv/witness` unless they are given. It connects when it is first used.
     pub fn new(url: &str, tls: &EtcdTls, dial: Arc<dyn Dial>) -> Result<Self, String> {
-        let (address, config) = (Address::parse(url)?, tls::configure(tls)?);
+        let address = Address::parse(url)?;
+        let config = tls::configure(tls).map_err(|(_, cause)| cause)?;
         Ok(Self { address, config, dial, current: 0, connection: None })
     }
 

@@ -144,9 +144,9 @@ impl Succession {
         }
         let (policy, text) = read_policy(shared, text)?;
         let arrangement = match &shared.folder {
-            Some(_) => {
-                Some(Arrangement::of(&policy, shared.platform.mode()).map_err(Failure::because)?)
-            }
+            Some(folder) => Some(
+                folder.keeping.under(&policy, shared.platform.mode()).map_err(Failure::because)?,
+            ),
             None => refuse_durability(&policy)?,
         };
         let owner = Owner {
@@ -171,7 +171,12 @@ impl Succession {
             }
             let route = (before.witness != after.witness)
                 .then(|| folder.keeping.witnesses.open(&after.witness));
-            match folder.journal.amend(terms, route.transpose().map_err(Failure::because)?) {
+            let mut route = route.transpose().map_err(Failure::because)?;
+            // Only the TLS files are new. The old ones may have expired, so nothing waits for them.
+            if let Some(renewed) = route.take_if(|_| before.witness.is_same_place(&after.witness)) {
+                folder.journal.reroute(renewed)?;
+            }
+            match folder.journal.amend(terms, route) {
                 outcome @ (Ok(()) | Err(Unconfirmed(_))) => confirmed = outcome,
                 Err(failure) => return Err(failure.into()),
             }

@@ -82,8 +82,10 @@ impl<'a> Draft<'a> {
                     certificate: certificate?.into(),
                     key: Zeroizing::new(key?.into()),
                 };
-                etcd::check(url, &tls)
-                    .map_err(|cause| setting.fault(format_args!("is invalid: {cause}")))?;
+                etcd::check(url, &tls).map_err(|(part, cause)| {
+                    let culprit = part.and_then(|part| self.pem[part as usize]).unwrap_or(setting);
+                    culprit.fault(format_args!("is invalid: {cause}"))
+                })?;
                 Ok(WitnessAddress::Etcd { url: url.into(), tls })
             }
             _ => Err(setting.fault("must be \"file\", \"file:PATH\" or \"etcd:URL\"")),
