@@ -26,7 +26,7 @@ fn a_key_is_made_once_and_only_for_an_empty_folder() {
     let made = KeyFile::open(&path, &folder).unwrap();
     assert_eq!((mode(&path), names(&root)), (0o600, vec!["d".into(), "d.key".into()]));
 
-    folder.create("log-1").unwrap();
+    folder.create("log-00000001").unwrap();
     let [request, other] = [(); 2].map(|()| made.new_request().unwrap());
     let again = KeyFile::open(&path, &folder).unwrap();
     assert_eq!(again.key(&request).unwrap().key, made.key(&request).unwrap().key);
