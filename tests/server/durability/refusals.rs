@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use rustix::process::Signal;
 
 use super::assert_filled;
-use crate::harness::{Home, ok};
+use crate::harness::{Home, ok, refusal};
 
 const KEYS: usize = 2000;
 
@@ -99,6 +99,9 @@ fn a_refused_start_leaves_nothing_that_it_made() {
     home.refuses(&mut home.command("--arena-file arena"), &["empty", "file:data.witness"]);
     home.refuses(&mut home.command("--dir new/a --key-file no/key"), &["cannot make", "no/key"]);
     home.refuses(&mut home.command("--dir new/a --arena-file data.witness"), &["left alone"]);
+    std::os::unix::fs::symlink("unmounted", home.path("link")).unwrap();
+    let line = refusal(&mut home.command("--dir new/a --witness file:link/witness"));
+    assert!(line.contains("link/witness failed"), "{line}");
     assert!(!home.path("data").exists() && !home.path("new").exists());
 }
 

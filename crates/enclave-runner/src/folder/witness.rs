@@ -43,6 +43,21 @@ impl FileWitness {
         Self { path: path::absolute(&path).unwrap_or(path), is_name_synced: false }
     }
 
+    /// Makes its folders, and finds out whether a first swap could make the file. `made` gets the
+    /// folders that were missing, deepest first.
+    #[cfg(feature = "service")]
+    pub(crate) fn prepare(&self, made: &mut Vec<PathBuf>) -> Result<(), String> {
+        if self.path.symlink_metadata().is_ok() {
+            return Ok(());
+        }
+        let folder = parent(&self.path);
+        made.splice(..0, super::missing_folders(folder).into_iter().map(PathBuf::from));
+        match make_folders(folder).and_then(|()| super::NewFile::create(&self.path)) {
+            Err(error) if !self.path.exists() => Err(self.failed(&error)),
+            _ => Ok(()),
+        }
+    }
+
     /// Each call opens the path anew, so a file that was removed or replaced shows at once.
     fn lock(&self, access: OFlags) -> io::Result<Option<File>> {
         let file = match open_regular(&self.path, access) {

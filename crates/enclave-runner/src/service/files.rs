@@ -86,6 +86,11 @@ impl Files {
             Ok(key) => key,
         };
         let default = folder::default_witness(dir)?;
+        // A new store writes its files before its witness, and no policy can name another yet.
+        if task == Task::Serve && is_empty && plan.etcd_url.is_none() {
+            let witness = FileWitness::new(plan.witness_file.as_ref().map_or(&*default, Path::new));
+            witness.prepare(&mut fresh.folders).map_err(|cause| anyhow!(cause))?;
+        }
         let routes = Arc::new(LocalRoutes { default, last_file: Mutex::default() });
         Ok(Self { storage, source, key, routes, flags })
     }
