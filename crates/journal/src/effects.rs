@@ -16,27 +16,67 @@ const EXPIRED: u8 = 7;
 const EVICTED: u8 = 8;
 const FLUSH: u8 = 9;
 const FLUSH_ALL: u8 = 10;
+const CUT: u8 = 11;
+const SPLICE: u8 = 12;
+const RENAMED: u8 = 13;
+/// Not effects, but pieces of the bytes of one.
+const FRAGMENT: u8 = 14;
+const LAST_FRAGMENT: u8 = 15;
 
-/// Passes on `effect`, or several with at most a [`PIECE`] each that do the same.
+/// Where effects are written.
+pub(crate) trait Pieces {
+    /// The bytes to append the next piece to. A frame may end before it.
+    fn next(&mut self) -> &mut Vec<u8>;
+}
+
+/// Appends `effect`, in pieces of about a [`PIECE`] and a key at most.
 #[inline]
-pub(crate) fn in_pieces(effect: &Effect<'_>, mut take: impl FnMut(&Effect<'_>)) {
-    let Effect::Key { keyspace, key, change } = *effect else { return take(effect) };
-    let mut take_change = |change| take(&Effect::Key { keyspace, key, change });
+pub(crate) fn write(effect: &Effect<'_>, log: &mut impl Pieces) {
+    let Effect::Key { keyspace, key, change } = *effect else { return encode(effect, log.next()) };
+    let mut take = |change| encode(&Effect::Key { keyspace, key, change }, log.next());
     let (offset, rest) = match change {
         Change::Put(value) if value.bytes.len() > PIECE => {
-            take_change(Change::Put(Value { bytes: &value.bytes[..PIECE], ..value }));
+            take(Change::Put(Value { bytes: &value.bytes[..PIECE], ..value }));
             (PIECE, &value.bytes[PIECE..])
         }
         Change::WriteAt { offset, bytes } if bytes.len() > PIECE => (offset, bytes),
-        _ => return take_change(change),
+        Change::Splice { at, removed, item: Some(item) } if item.0.len() + item.1.len() > PIECE => {
+            let (mut start, change) =
+                (Vec::new(), Change::Splice { at, removed, item: Some((&[], &[])) });
+            encode(&Effect::Key { keyspace, key, change }, &mut start);
+            let lens = [item.0, item.1].map(|bytes| (bytes.len() as u32).to_le_bytes());
+            return write_fragments(
+                &[&start[..start.len() - 8], &lens[0], item.0, &lens[1], item.1],
+                log,
+            );
+        }
+        _ => return take(change),
     };
     for (offset, bytes) in (offset..).step_by(PIECE).zip(rest.chunks(PIECE)) {
-        take_change(Change::WriteAt { offset, bytes });
+        take(Change::WriteAt { offset, bytes });
     }
 }
 
+fn write_fragments(parts: &[&[u8]], log: &mut impl Pieces) {
+    let pieces = parts.iter().flat_map(|part| part.chunks(PIECE)).map(|piece| (FRAGMENT, piece));
+    for (code, piece) in pieces.chain([(LAST_FRAGMENT, &[][..])]) {
+        let out = log.next();
+        out.push(code);
+        push_sized(out, piece);
+    }
+}
+
+/// Takes a fragment, if one is next, and says whether it is the last of its effect.
+pub(crate) fn fragment<'a>(reader: &mut Reader<'a>) -> Option<(&'a [u8], bool)> {
+    let mut rest = *reader;
+    let code = rest.u8().filter(|code| matches!(*code, FRAGMENT | LAST_FRAGMENT))?;
+    let piece = rest.sized()?;
+    *reader = rest;
+    Some((piece, code == LAST_FRAGMENT))
+}
+
 #[inline]
-pub(crate) fn encode(effect: &Effect<'_>, out: &mut Vec<u8>) {
+fn encode(effect: &Effect<'_>, out: &mut Vec<u8>) {
     let mut start = |code: u8, keyspace: Keyspace| {
         let [low, high] = keyspace.0.to_le_bytes();
         out.extend_from_slice(&[code, low, high]);
@@ -50,6 +90,9 @@ pub(crate) fn encode(effect: &Effect<'_>, out: &mut Vec<u8>) {
         Change::Put(Value { expiry: None, .. }) => (PUT, None),
         Change::Put(Value { expiry, .. }) => (PUT_EXPIRING, expiry),
         Change::WriteAt { .. } => (WRITE_AT, None),
+        Change::Splice { item: None, .. } => (CUT, None),
+        Change::Splice { .. } => (SPLICE, None),
+        Change::Renamed { .. } => (RENAMED, None),
         Change::Expiry(None) => (PERSIST, None),
         Change::Expiry(expiry) => (EXPIRE, expiry),
         Change::Removed(Cause::Asked) => (REMOVED, None),
@@ -69,6 +112,14 @@ pub(crate) fn encode(effect: &Effect<'_>, out: &mut Vec<u8>) {
         Change::WriteAt { offset, bytes } => {
             out.extend((offset as u32).to_le_bytes());
             push_sized(out, bytes);
+        }
+        Change::Splice { at, removed, item } => {
+            out.extend([at, removed].into_iter().flat_map(u64::to_le_bytes));
+            item.into_iter().flat_map(<[_; 2]>::from).for_each(|bytes| push_sized(out, bytes));
+        }
+        Change::Renamed { keyspace, key } => {
+            out.extend(keyspace.0.to_le_bytes());
+            push_sized(out, key);
         }
         Change::Expiry(_) | Change::Removed(_) => {}
     }
@@ -92,6 +143,12 @@ pub(crate) fn decode<'a>(reader: &mut Reader<'a>) -> Option<Effect<'a>> {
             Change::Put(Value { kind: Kind(reader.u8()?), bytes: reader.sized()?, expiry })
         }
         WRITE_AT => Change::WriteAt { offset: reader.u32()? as usize, bytes: reader.sized()? },
+        CUT | SPLICE => Change::Splice {
+            at: reader.u64()?,
+            removed: reader.u64()?,
+            item: if code == CUT { None } else { Some((reader.sized()?, reader.sized()?)) },
+        },
+        RENAMED => Change::Renamed { keyspace: Keyspace(reader.u16()?), key: reader.sized()? },
         EXPIRE | PERSIST => Change::Expiry(expiry),
         REMOVED => Change::Removed(Cause::Asked),
         EXPIRED => Change::Removed(Cause::Expired),

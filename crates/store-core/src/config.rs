@@ -30,6 +30,8 @@ pub struct Config {
     pub shards: Option<usize>,
     /// The number of keyspaces. The default is 16.
     pub keyspaces: u16,
+    /// Whether to keep the keys in order too, for [`Transaction::range`](crate::Transaction::range).
+    pub ordered: bool,
     /// The ciphers. The default is the fastest that the CPU has.
     pub backend: Option<Backend>,
 }
@@ -43,6 +45,7 @@ impl Default for Config {
             threads: 1,
             shards: None,
             keyspaces: 16,
+            ordered: false,
             backend: None,
         }
     }

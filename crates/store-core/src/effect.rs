@@ -28,7 +28,7 @@ pub enum Effect<'a> {
 /// What happened to a key.
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
-    /// It was given a value.
+    /// It was given a value. That of a collection has no bytes, and makes an empty one.
     Put(Value<'a>),
     /// Part of its value was written, as by [`Transaction::write_at`](crate::Transaction::write_at).
     WriteAt {
@@ -36,6 +36,22 @@ pub enum Change<'a> {
         offset: usize,
         /// The bytes.
         bytes: &'a [u8],
+    },
+    /// Its collection was changed, as by [`Editor::splice`](crate::Editor::splice).
+    Splice {
+        /// The first rank.
+        at: u64,
+        /// How many items went.
+        removed: u64,
+        /// The key and the value of the item that came.
+        item: Option<(&'a [u8], &'a [u8])>,
+    },
+    /// Its collection became that of another key, and it is gone.
+    Renamed {
+        /// The other key's keyspace.
+        keyspace: Keyspace,
+        /// The other key.
+        key: &'a [u8],
     },
     /// Its expiry was set or cleared.
     Expiry(Option<UnixMillis>),
@@ -58,6 +74,12 @@ pub enum Cause {
 pub trait EffectSink {
     /// Takes one effect, which has been applied.
     fn record(&mut self, effect: &Effect<'_>);
+
+    /// Notes the place that [`EffectSink::retract`] goes back to.
+    fn mark(&mut self) {}
+
+    /// Takes back the effects since the last mark, which have not been applied after all.
+    fn retract(&mut self) {}
 
     /// Ends a transaction. The effects since the last call must be replayed together or not at all.
     fn commit(&mut self) {}

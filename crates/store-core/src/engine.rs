@@ -4,10 +4,12 @@ use alloc::{boxed::Box, vec::Vec};
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use crate::arena::{Arena, ArenaSource, HostRefused};
+use crate::btree::Forest;
 use crate::cipher::Backend;
 use crate::error::{BadInput, Result};
 use crate::hint::IndexKey;
 use crate::lock::{Lock, acquire};
+use crate::ordered::Roots;
 use crate::shard::{Probe, Shard, Sweep};
 use crate::{
     Config, ConfigError, EffectSink, Key, Keyspace, Locks, MAX_KEY_LEN, MAX_RETIRED_KEYS, Seed,
@@ -17,10 +19,16 @@ use crate::{
 /// The buckets and entries that one call of [`Engine::maintain`] reads, over all shards.
 const MAINTENANCE_WORK: usize = 1024;
 
+/// The forest gets this part of the trusted memory.
+const FOREST_SHARE: usize = 16;
+
 /// A verified key-value store over untrusted memory. All calls go through a [`Transaction`].
 pub struct Engine {
     pub(crate) index: IndexKey,
     pub(crate) shards: Vec<ShardLock>,
+    /// The shard of all B+-trees' pages. It has no keys.
+    pub(crate) forest: ShardLock,
+    pub(crate) is_ordered: bool,
     /// Whether there is a memory limit. It changes only while every shard is locked.
     pub(crate) limited: AtomicBool,
     pub(crate) keyspaces: u16,
@@ -54,16 +62,25 @@ impl Engine {
         arena: &mut dyn FnMut() -> Result<Box<dyn Arena>, HostRefused>,
     ) -> Result<Self, ConfigError> {
         let (backend, count) = (config.backend(), config.shard_count()?);
-        let budget = (config.trusted_memory - Self::own_size(count)) / count;
+        let forest_budget = config.trusted_memory / FOREST_SHARE;
+        let own =
+            Self::own_size(count) + 8 * usize::from(config.ordered) * usize::from(config.keyspaces);
+        let budget = (config.trusted_memory - forest_budget).saturating_sub(own) / count;
         let mut shards = Vec::with_capacity(count);
         for number in 0..count as u32 {
             let shard = Shard::new(config, backend, seed, number, arena()?, budget)?;
             shards.push(ShardLock(Lock::new(Box::new(shard))));
         }
+        let keyless = Config { keyspaces: 0, ..*config };
+        let mut forest =
+            Shard::new(&keyless, backend, seed, count as u32, arena()?, forest_budget)?;
+        forest.index = config.ordered.then(|| Roots::new(config.keyspaces));
         let limited = AtomicBool::new(config.limit.max_bytes.is_some());
         Ok(Self {
             index,
             shards,
+            forest: ShardLock(Lock::new(Box::new(forest))),
+            is_ordered: config.ordered,
             limited,
             keyspaces: config.keyspaces,
             trusted_memory: config.trusted_memory,
@@ -74,6 +91,21 @@ impl Engine {
     /// The trusted bytes outside the shards, with room for the portable backend's boxed key.
     pub(crate) const fn own_size(shards: usize) -> usize {
         size_of::<Self>() + shards * size_of::<ShardLock>() + 1024
+    }
+
+    /// The shards of keys, and then the forest.
+    pub(crate) fn all_shards(&self) -> impl Iterator<Item = &ShardLock> {
+        self.shards.iter().chain([&self.forest])
+    }
+
+    pub(crate) fn forest(&self) -> Forest<'_> {
+        Forest::new(&self.forest.0)
+    }
+
+    /// Whether it keeps its keys in order.
+    #[must_use]
+    pub fn is_ordered(&self) -> bool {
+        self.is_ordered
     }
 
     /// Hashes a key. It takes no lock.
@@ -139,7 +171,7 @@ impl Engine {
     pub fn rekey(&self, seed: &Seed) -> bool {
         let has_room = self.retired_keys() < MAX_RETIRED_KEYS;
         if has_room {
-            self.shards.iter().for_each(|shard| acquire(&shard.0).tree.cells.keyring.rekey(seed));
+            self.all_shards().for_each(|shard| acquire(&shard.0).tree.cells.keyring.rekey(seed));
         }
         has_room
     }
@@ -147,7 +179,7 @@ impl Engine {
     /// The most sets of older keys that any shard holds.
     pub fn retired_keys(&self) -> usize {
         let retired = |shard: &ShardLock| acquire(&shard.0).tree.cells.keyring.retired();
-        self.shards.iter().map(retired).max().unwrap_or(0)
+        self.all_shards().map(retired).max().unwrap_or(0)
     }
 
     /// Sets the latest time that the shards have seen, even backwards.

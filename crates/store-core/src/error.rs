@@ -25,7 +25,7 @@ pub enum Violation {
     Entry,
     /// A MAC bucket.
     Bucket,
-    /// A page of a large key or value.
+    /// A page of a large key or value, of a collection, or of the ordered index.
     Page,
     /// A node of the Merkle tree.
     Node,
@@ -33,6 +33,10 @@ pub enum Violation {
     Allocator,
     /// The arena changed while a batch was being applied, so its keys are withheld.
     TornBatch,
+    /// A change to a collection met damage halfway, so its key is withheld.
+    TornCollection,
+    /// A change to the ordered index met damage, so it is withheld.
+    Index,
 }
 
 /// What ran out.
@@ -63,6 +67,10 @@ pub enum BadInput {
     LimitTooSmall,
     /// The transaction does not hold the lock that the call needs.
     NotLocked,
+    /// The key's value is of another kind than the call is for.
+    WrongKind,
+    /// The engine has no ordered index.
+    NotOrdered,
     /// A block is not one of the snapshot that is being loaded.
     Unreadable,
 }
@@ -84,10 +92,12 @@ impl fmt::Display for Violation {
         let what = match self {
             Self::Entry => "an entry failed verification",
             Self::Bucket => "a bucket of the index failed verification",
-            Self::Page => "a page of a large key or value failed verification",
+            Self::Page => "a page failed verification",
             Self::Node => "a node of the Merkle tree failed verification",
             Self::Allocator => "a record of the allocator failed verification",
             Self::TornBatch => "a batch was interrupted, and keys near it are withheld",
+            Self::TornCollection => "a change to this key was interrupted, and it is withheld",
+            Self::Index => "a change to the ordered index was interrupted, and it is withheld",
         };
         write!(f, "{what}: the store's memory was changed from outside; distrust this host")
     }
@@ -118,6 +128,10 @@ impl fmt::Display for BadInput {
             Self::UnknownKeyspace => f.write_str("there is no such keyspace"),
             Self::LimitTooSmall => crate::ConfigError::MemoryLimitTooSmall.fmt(f),
             Self::Unreadable => f.write_str("a block does not belong to the snapshot"),
+            Self::WrongKind => f.write_str("the key holds another kind of value"),
+            Self::NotOrdered => {
+                f.write_str("ranges need the ordered index, and the store has none")
+            }
             Self::NotLocked => f.write_str("the transaction does not hold the lock for this call"),
         }
     }

@@ -17,13 +17,19 @@ pub struct Keyspace(pub u16);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UnixMillis(pub u64);
 
-/// What a value's bytes mean. The engine seals it with them, and does not interpret it.
+/// What a value's bytes mean. The engine seals it with them, and only tells collections from bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Kind(pub u8);
 
 impl Kind {
     /// Plain bytes.
     pub const STRING: Self = Self(0);
+
+    /// Whether a value of this kind is a [`Collection`](crate::Collection): kinds 1 to 127 are.
+    #[must_use]
+    pub const fn is_collection(self) -> bool {
+        matches!(self.0, 1..128)
+    }
 }
 
 /// A key with its hash, from [`Engine::key`](crate::Engine::key). It is for that engine alone.

@@ -21,7 +21,7 @@
 //!
 //! To audit it, read the modules in this order: `cell` (the one check), `keyring` (keys and
 //! nonces), `entry`, `hint`, `bucket`, `merkle`, `secure_cache`, `allocator`, `shard`,
-//! `transaction`, and then `snapshot`, `walk` and `warm`. The only `unsafe` code is in `arena::host_range` and the cipher kernel.
+//! `transaction`, and then `btree`, `ordered`, `snapshot`, `walk` and `warm`. The only `unsafe` code is in `arena::host_range` and the cipher kernel.
 
 #![no_std]
 
@@ -31,6 +31,7 @@ extern crate std;
 
 mod allocator;
 pub mod arena;
+mod btree;
 mod bucket;
 mod cell;
 mod census;
@@ -48,6 +49,7 @@ mod key;
 mod keyring;
 mod lock;
 mod merkle;
+mod ordered;
 mod pages;
 mod secure_cache;
 mod shard;
@@ -61,6 +63,7 @@ mod usage;
 mod walk;
 mod warm;
 
+pub use btree::{Direction, Item};
 pub use cipher::Backend;
 pub use config::{
     Config, ConfigError, EvictionPolicy, MAX_SHARDS, MIN_MEMORY, MemoryLimit, UnknownPolicy,
@@ -71,6 +74,7 @@ pub use error::{BadInput, Error, Shortage, Violation};
 pub use key::{Key, Keyspace, Kind, MAX_KEY_LEN, MAX_VALUE_LEN, UnixMillis, Value};
 pub use keyring::{MAX_RETIRED_KEYS, Seed};
 pub use lock::Locks;
+pub use ordered::Listed;
 pub use stats::{KeyCounts, Stats};
-pub use transaction::{Cursor, Found, Transaction, Write};
+pub use transaction::{Collection, Cursor, Editor, Found, Growth, Transaction, Write};
 pub use walk::Walk;

@@ -12,7 +12,7 @@ use crate::fields::Reader;
 use crate::keyring::Stamp;
 use crate::merkle::{Leaf, Link, Tree};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct PageId(pub u32);
 
 #[derive(Default)]
@@ -60,6 +60,19 @@ impl Pages {
     pub fn open(tree: &mut Tree, page: PageId, buffer: &mut CellBuffer) -> Result<()> {
         let cell = tree.get(Leaf::page(page.0))?;
         tree.cells.open(Role::Page, cell, buffer).map(drop)
+    }
+
+    /// Seals the body in `buffer` as the next version of a page.
+    pub fn replace(tree: &mut Tree, page: PageId, buffer: &mut CellBuffer) -> Result<()> {
+        let link = tree.find_or_create(Leaf::page(page.0))?;
+        let old = tree.target(link);
+        let place = tree.place_for(buffer.body().len(), old)?;
+        let cell = tree.cells.seal(Owner { role: Role::Page, number: page.0 }, place, buffer);
+        if place != old.place {
+            tree.allocator.free(old.place);
+        }
+        tree.set(link, cell);
+        Ok(())
     }
 
     /// Frees a page. One that damage hides stays allocated.

@@ -10,12 +10,12 @@ use core::fmt;
 use zeroize::Zeroizing;
 
 use crate::arena::ArenaSource;
-use crate::error::{BadInput, Error, Result};
+use crate::error::{BadInput, Error, Result, Violation};
 use crate::fields::Reader;
 use crate::hint::IndexKey;
 use crate::keyring::Keyring;
 use crate::lock::acquire;
-use crate::{Config, ConfigError, Engine, Locks, NoEffects, Seed, Transaction, UnixMillis};
+use crate::{Config, ConfigError, Engine, Seed, Transaction};
 
 /// The most bytes in a block.
 pub const MAX_BLOCK_LEN: usize = 24 * 1024;
@@ -46,13 +46,18 @@ impl fmt::Display for Spoiled {
 
 impl Transaction<'_> {
     /// Begins a snapshot of this moment, in place of any other, and returns its manifest. It needs
-    /// [`Locks::ALL`]. An engine without keys has no blocks, and so nothing more to do.
+    /// [`Locks::ALL`](crate::Locks::ALL). An engine without keys has no blocks, and so nothing more to do.
     pub fn begin_snapshot(&mut self, sink: &Arc<dyn BlockSink>) -> Result<Zeroizing<Vec<u8>>> {
         self.check_all_held()?;
         self.held().try_for_each(|shard| shard.check_whole())?;
         let mut manifest = Zeroizing::new(Vec::with_capacity(8192));
-        self.engine().write_identity(&mut manifest);
-        for (number, shard) in (0..).zip(self.held_mut()) {
+        let engine = self.engine();
+        engine.write_identity(&mut manifest);
+        let mut forest = acquire(&engine.forest.0);
+        if forest.index.as_ref().is_some_and(|roots| roots.is_lost) {
+            return Err(Violation::Index.into());
+        }
+        for (number, shard) in (0..).zip(self.held_mut().chain([&mut **forest])) {
             shard.write_manifest(&mut manifest);
             shard.begin_capture(number, Arc::clone(sink));
         }
@@ -68,23 +73,24 @@ impl Engine {
     /// The snapshot must be given up, with [`Engine::end_snapshot`].
     pub fn copy_some(&self) -> Result<Option<u32>, Spoiled> {
         let (mut done, mut whole) = (0, true);
-        for shard in &self.shards {
+        for shard in self.all_shards() {
             let share = acquire(&shard.0).copy_some()?;
             done += share.unwrap_or(1000);
             whole &= share.is_none();
         }
-        Ok((!whole).then_some(done / self.shards.len() as u32))
+        Ok((!whole).then_some(done / (self.shards.len() as u32 + 1)))
     }
 
     /// Gives up what is left of a snapshot.
     pub fn end_snapshot(&self) {
-        self.shards.iter().for_each(|shard| acquire(&shard.0).end_capture());
+        self.all_shards().for_each(|shard| acquire(&shard.0).end_capture());
     }
 
     /// What belongs to the store rather than to one start: its shape and its index key.
     pub(crate) fn write_identity(&self, out: &mut Vec<u8>) {
         out.push(self.shards.len() as u8);
         out.extend(self.keyspaces.to_le_bytes());
+        out.push(self.is_ordered.into());
         self.index.write(out);
     }
 
@@ -94,7 +100,9 @@ impl Engine {
         reader: &mut Reader<'_>,
     ) -> Result<(Config, IndexKey), ConfigError> {
         let shape = reader.u8().zip(reader.u16()).ok_or(ConfigError::Unreadable)?;
-        let config = Config { shards: Some(shape.0.into()), keyspaces: shape.1, ..*config };
+        let ordered = reader.u8().ok_or(ConfigError::Unreadable)? == 1;
+        let config =
+            Config { shards: Some(shape.0.into()), keyspaces: shape.1, ordered, ..*config };
         config.check()?;
         let index = IndexKey::read(config.backend(), shape.0.into(), reader);
         Ok((config, index.ok_or(ConfigError::Unreadable)?))
@@ -119,9 +127,10 @@ impl Loader {
         arenas: &mut dyn ArenaSource,
     ) -> Result<(Engine, Self), ConfigError> {
         let mut reader = Reader(manifest);
-        let (config, index) = Engine::read_identity(config, &mut reader)?;
-        let engine = Engine::assemble(&config, seed, index, &mut || arenas.create())?;
-        let keyrings = (engine.shards.iter())
+        let (stored, index) = Engine::read_identity(config, &mut reader)?;
+        let mut engine = Engine::assemble(&stored, seed, index, &mut || arenas.create())?;
+        engine.is_ordered = config.ordered;
+        let keyrings = (engine.all_shards())
             .map(|shard| acquire(&shard.0).read_manifest(&mut reader))
             .collect::<Option<_>>();
         Ok((engine, Self { keyrings: keyrings.ok_or(ConfigError::Unreadable)? }))
@@ -134,17 +143,16 @@ impl Loader {
     pub fn load(&self, engine: &Engine, block: &[u8]) -> Result<()> {
         let (&number, records) = block.split_first().ok_or(BadInput::Unreadable)?;
         let keyring = self.keyrings.get(usize::from(number)).ok_or(BadInput::Unreadable)?;
-        let mut effects = NoEffects;
-        let mut transaction = engine.lock(Locks::shard(number.into()), UnixMillis(0), &mut effects);
-        let (shard, context) = transaction.shard(number.into())?;
-        shard.load_block(keyring, Reader(records), context.now)
+        let shard = engine.all_shards().nth(number.into()).ok_or(BadInput::Unreadable)?;
+        acquire(&shard.0).load_block(keyring, Reader(records))
     }
 
-    /// Makes the engine ready for calls.
+    /// Makes the engine ready for calls. If the snapshot lacks the ordered index, this builds it.
     ///
     /// # Errors
     /// The host gave no memory or changed it.
     pub fn finish(self, engine: &Engine) -> Result<()> {
-        engine.shards.iter().try_for_each(|shard| acquire(&shard.0).finish_load())
+        engine.all_shards().try_for_each(|shard| acquire(&shard.0).finish_load())?;
+        engine.fit_index()
     }
 }

@@ -1,9 +1,11 @@
 //! A walk over every cell of the arena, in short slices: to check them, or to move them to new keys.
 
 use crate::allocator::Allocator;
-use crate::error::Result;
+use crate::error::{Result, Shortage};
+use crate::lock::acquire;
+use crate::shard::Context;
 use crate::table::Position;
-use crate::{Engine, Locks, NoEffects, UnixMillis};
+use crate::{Engine, NoEffects, UnixMillis};
 
 /// The steps of one slice.
 const SLICE: usize = 32;
@@ -57,12 +59,13 @@ impl Engine {
     }
 
     fn walk(&self, walk: &mut Walk, reseal: bool) -> Result<bool> {
-        if walk.shard >= self.shards.len() {
-            return Ok(false);
+        let Some(shard) = self.all_shards().nth(walk.shard) else { return Ok(false) };
+        let (shard, mut effects) = (&mut **acquire(&shard.0), NoEffects);
+        let context =
+            Context { now: UnixMillis(0), expires: false, effects: &mut effects, engine: self };
+        if !shard.tree.cells.keyring.has_stamps() {
+            return Err(Shortage::Nonces.into());
         }
-        let mut effects = NoEffects;
-        let mut transaction = self.lock(Locks::shard(walk.shard), UnixMillis(0), &mut effects);
-        let (shard, _) = transaction.shard(walk.shard)?;
         shard.check_whole()?;
         let mut within = 0;
         for _ in 0..SLICE {
@@ -74,7 +77,7 @@ impl Engine {
                 Stage::Buckets(Position::END) => Stage::Nodes(0),
                 Stage::Buckets(at) => {
                     within = at.permille();
-                    Stage::Buckets(shard.visit_bucket(at, reseal)?)
+                    Stage::Buckets(shard.visit_bucket(at, reseal, &context)?)
                 }
                 Stage::Nodes(leaf) => {
                     shard.tree.visit_nodes(leaf, reseal)?.map_or(Stage::Allocator(0), Stage::Nodes)
@@ -92,8 +95,8 @@ impl Engine {
                 }
             };
         }
-        let done = (walk.shard as u32 * 1000 + within) / self.shards.len() as u32;
+        let done = (walk.shard as u32 * 1000 + within) / (self.shards.len() as u32 + 1);
         walk.permille = walk.permille.max(done);
-        Ok(walk.shard < self.shards.len())
+        Ok(walk.shard <= self.shards.len())
     }
 }

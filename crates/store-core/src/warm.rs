@@ -25,14 +25,15 @@ impl Engine {
     /// There is no state if the host cannot keep the arena, or if any damage was seen in it.
     #[must_use]
     pub fn suspend(&self) -> Option<Zeroizing<Vec<u8>>> {
-        let mut shards: Vec<_> = self.shards.iter().map(|shard| acquire(&shard.0)).collect();
-        let each = SHARD_STATE_LEN + 24 * usize::from(self.keyspaces);
+        let mut shards: Vec<_> = self.all_shards().map(|shard| acquire(&shard.0)).collect();
+        let each = SHARD_STATE_LEN + 28 * usize::from(self.keyspaces);
         let mut state = Zeroizing::new(Vec::with_capacity(shards.len() * each));
         state.push(VERSION);
         self.write_identity(&mut state);
         let mut is_whole = true;
         for shard in &mut shards {
             is_whole &= shard.tree.cells.keyring.has_stamps();
+            is_whole &= shard.index.as_ref().is_none_or(|roots| !roots.is_lost);
             shard.write_state(&mut state);
             let cells = &mut shard.tree.cells;
             is_whole = is_whole && cells.integrity_failures == 0 && cells.arena.keep().is_ok();
@@ -54,11 +55,12 @@ impl Engine {
         arenas: &mut dyn ArenaSource,
     ) -> Option<Self> {
         let mut reader = Reader(state.strip_prefix(&[VERSION])?);
-        let (config, index) = Self::read_identity(config, &mut reader).ok()?;
-        let mut kept = arenas.reopen(config.shards?).ok()?.into_iter();
+        let identity = Self::read_identity(config, &mut reader).ok();
+        let (config, index) = identity.filter(|(stored, _)| stored.ordered == config.ordered)?;
+        let mut kept = arenas.reopen(config.shards? + 1).ok()?.into_iter();
         let engine =
             Self::assemble(&config, seed, index, &mut || kept.next().ok_or(HostRefused)).ok()?;
-        engine.shards.iter().try_for_each(|shard| acquire(&shard.0).read_state(&mut reader))?;
+        engine.all_shards().try_for_each(|shard| acquire(&shard.0).read_state(&mut reader))?;
         (reader.is_empty() && engine.rekey(seed)).then_some(engine)
     }
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use sealkv_store_core::{Effect, EffectSink};
+use sealkv_store_core::{Change, Effect, EffectSink};
 use zeroize::Zeroizing;
 
-use crate::journal::Core;
+use crate::journal::{Core, lock};
 use crate::{Ticket, effects};
 
 /// The most trusted bytes that a [`Recorder`] holds.
@@ -53,19 +53,31 @@ pub struct Recorder {
     places: Vec<u16>,
     touches_all: bool,
     holds_queue: bool,
+    /// The length of `bytes` at the last mark, unless they have been passed on since.
+    mark: Option<usize>,
 }
 
 impl Recorder {
     pub(crate) fn new(core: Arc<Core>) -> Self {
         let (bytes, places) = Default::default();
-        Self { core, bytes, effects: 0, places, touches_all: false, holds_queue: false }
+        Self { core, bytes, effects: 0, places, touches_all: false, holds_queue: false, mark: None }
     }
 
     #[cold]
     fn pass_on_part(&mut self) {
         self.core.enqueue(&self.bytes, None, self.holds_queue);
         self.bytes.clear();
-        self.holds_queue = true;
+        (self.holds_queue, self.mark) = (true, None);
+    }
+}
+
+impl effects::Pieces for Recorder {
+    #[inline]
+    fn next(&mut self) -> &mut Vec<u8> {
+        if self.bytes.len() >= self.core.limits.part {
+            self.pass_on_part();
+        }
+        &mut self.bytes
     }
 }
 
@@ -74,17 +86,26 @@ impl EffectSink for Recorder {
     fn record(&mut self, effect: &Effect<'_>) {
         self.effects += 1;
         match effect {
+            Effect::Key { change: Change::Renamed { .. }, .. } => self.touches_all = true,
             Effect::Key { key, .. } if self.places.len() < MAX_MARKS_LISTED => {
                 self.places.push(place_of(key));
             }
             _ => self.touches_all = true,
         }
-        effects::in_pieces(effect, |piece| {
-            if self.bytes.len() >= self.core.limits.part {
-                self.pass_on_part();
-            }
-            effects::encode(piece, &mut self.bytes);
-        });
+        effects::write(effect, self);
+    }
+
+    #[inline]
+    fn mark(&mut self) {
+        self.mark = Some(self.bytes.len());
+    }
+
+    fn retract(&mut self) {
+        match self.mark {
+            Some(len) => self.bytes.truncate(len),
+            // Some of it is in the log already, which therefore cannot go on.
+            None => lock(&self.core.queue).has_gap = true,
+        }
     }
 
     #[inline]

@@ -142,27 +142,44 @@ pub(super) fn fill(
         advance(frame.sealed.len() as u64);
     }
     loader.finish(&core.engine)?;
+    let mut fragments = Vec::new();
     trace.replay(storage, files, &mut |effects, bytes| {
         advance(bytes);
-        replay(&core.engine, Reader(effects))
+        replay(&core.engine, Reader(effects), &mut fragments)
     })?;
     core.report(None, total, total);
     Ok(())
 }
 
-fn replay(engine: &Engine, mut reader: Reader<'_>) -> Result<(), Refusal> {
+/// `fragments` holds the start of a long effect, from one frame to the next. It is as long as the
+/// request was that made it.
+fn replay(engine: &Engine, mut reader: Reader<'_>, fragments: &mut Vec<u8>) -> Result<(), Refusal> {
+    let unknown = || {
+        let text = "the log holds a change that this sealkv does not know; use a later sealkv";
+        Refusal::new(Cause::NewerFormat, text)
+    };
+    let apply = |batch: &[_]| engine.lock(Locks::ALL, UnixMillis(0), &mut NoEffects).replay(batch);
     let mut batch = Vec::with_capacity(REPLAY_BATCH);
     while !reader.is_empty() {
-        batch.clear();
-        while batch.len() < REPLAY_BATCH && !reader.is_empty() {
-            let unknown =
-                "the log holds a change that this sealkv does not know; use a later sealkv";
-            batch.push(
-                effects::decode(&mut reader)
-                    .ok_or_else(|| Refusal::new(Cause::NewerFormat, unknown))?,
-            );
+        let fragment = effects::fragment(&mut reader);
+        if fragment.is_none() {
+            batch.push(effects::decode(&mut reader).ok_or_else(unknown)?);
         }
-        engine.lock(Locks::ALL, UnixMillis(0), &mut NoEffects).replay(&batch)?;
+        if fragment.is_some() || batch.len() == REPLAY_BATCH || reader.is_empty() {
+            apply(&batch)?;
+            batch.clear();
+        }
+        if let Some((piece, is_last)) = fragment {
+            let no_room =
+                |_| Refusal::host("there is no trusted memory for a long item in the log");
+            fragments.try_reserve(piece.len()).map_err(no_room)?;
+            fragments.extend_from_slice(piece);
+            if is_last {
+                let whole = std::mem::take(fragments);
+                let effect = effects::decode(&mut Reader(&whole)).ok_or_else(unknown)?;
+                engine.lock(Locks::ALL, UnixMillis(0), &mut NoEffects).replay(&[effect])?;
+            }
+        }
     }
     Ok(())
 }

@@ -11,13 +11,14 @@ use super::{Hit, Shard};
 use crate::bucket::Slot;
 use crate::cell::{CellBuffer, CellRef, Cells, MAX_BODY, OVERHEAD, Role};
 use crate::entry::Entry;
-use crate::error::Result;
+use crate::error::{Result, Violation};
 use crate::hint::Address;
 use crate::keyring::Stamp;
 use crate::merkle::Leaf;
 use crate::pages::PageId;
 use crate::snapshot::{BlockSink, MAX_BLOCK_LEN, Spoiled};
 use crate::table::Position;
+use crate::transaction::LOST_ROOT;
 
 /// Beside a record's hint: the entry had been flushed, and is there only to have its pages freed.
 pub(super) const FLUSHED: u16 = 1 << 15;
@@ -60,7 +61,12 @@ impl Capture {
         let entry = Entry::decode(&self.cell, Address(address));
         let flushed =
             slot.entry.stamp < self.flushed_below[usize::from(entry.attributes.keyspace.0)];
-        let has_pages = || entry.key(&self.cell).chunked || entry.value(&self.cell).chunked;
+        let (value, is_collection) =
+            (entry.value(&self.cell), entry.attributes.kind.is_collection());
+        if is_collection && value.bytes == LOST_ROOT && !flushed {
+            return Err(Violation::TornCollection.into());
+        }
+        let has_pages = || entry.key(&self.cell).chunked || value.chunked || is_collection;
         // After a merge, the first part of a bucket has been passed already.
         if Position::of(entry.address) < self.next || flushed && !has_pages() {
             self.block.truncate(start);
@@ -85,7 +91,7 @@ impl Capture {
 
 impl Shard {
     pub fn begin_capture(&mut self, number: u8, sink: Arc<dyn BlockSink>) {
-        self.capture = (self.census.entries > 0).then(|| {
+        self.capture = (self.census.entries > 0 || self.chunks.pages.end() > 0).then(|| {
             let mut block = Vec::with_capacity(MAX_BLOCK_LEN);
             block.push(number);
             Box::new(Capture {
@@ -178,7 +184,7 @@ impl Shard {
         }
     }
 
-    /// Call this before a page is freed.
+    /// Call this before a page is freed or replaced.
     pub(super) fn preserve_page(&mut self, page: PageId) {
         let is_due = |capture: &mut Box<Capture>| {
             capture.spoiled.is_none() && capture.pages.contains(&page.0)

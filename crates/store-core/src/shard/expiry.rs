@@ -48,13 +48,13 @@ impl Shard {
         let keyspace = hit.entry.attributes.keyspace;
         if self.census.is_flushed(keyspace, hit.slot.entry.stamp) {
             // The flush was its effect.
-            return self.unlink(hit);
+            return self.unlink(hit, context);
         }
         let long_key = self.long_key(hit)?;
-        self.unlink(hit)?;
+        self.unlink(hit, context)?;
         *(if cause == Cause::Evicted { &mut self.evicted } else { &mut self.expired }) += 1;
         let key = self.key_bytes(hit, &long_key);
-        context.effects.record(&Effect::Key { keyspace, key, change: Change::Removed(cause) });
+        context.record(&Effect::Key { keyspace, key, change: Change::Removed(cause) });
         Ok(())
     }
 

@@ -4,7 +4,6 @@ use alloc::vec::Vec;
 
 use super::Shard;
 use super::capture::FLUSHED;
-use crate::UnixMillis;
 use crate::bucket::{MAX_SLOTS, Slot};
 use crate::cell::{Owner, Role};
 use crate::entry::{Attributes, Entry};
@@ -20,22 +19,19 @@ impl Shard {
     pub fn write_manifest(&self, out: &mut Vec<u8>) {
         out.extend(self.table.buckets().to_le_bytes());
         self.tree.cells.keyring.write(out);
+        self.index.iter().for_each(|roots| roots.write(out));
     }
 
     /// Gives an empty shard the table that it had, and returns the keys that it had.
     pub fn read_manifest(&mut self, reader: &mut Reader<'_>) -> Option<Keyring> {
         let buckets = reader.u32().filter(|buckets| (1..=Leaf::RANGE).contains(buckets))?;
         self.table = Table::with_buckets(buckets);
-        self.tree.cells.keyring.read_another(reader)
+        let keyring = self.tree.cells.keyring.read_another(reader)?;
+        self.index.iter_mut().try_for_each(|roots| roots.read(reader)).map(|()| keyring)
     }
 
     /// A bucket's entries mostly come together, so it is saved once for all of them.
-    pub fn load_block(
-        &mut self,
-        keys: &Keyring,
-        mut records: Reader<'_>,
-        now: UnixMillis,
-    ) -> Result<()> {
+    pub fn load_block(&mut self, keys: &Keyring, mut records: Reader<'_>) -> Result<()> {
         let mut unsaved = None;
         while !records.is_empty() {
             let (mark, stamp, cell) = record(&mut records).ok_or(BadInput::Unreadable)?;
@@ -54,7 +50,7 @@ impl Shard {
                 self.compact();
                 self.load_bucket(number)?;
             }
-            self.load_entry(owner, mark, now)?;
+            self.load_entry(owner, mark)?;
         }
         unsaved.map(|last| self.save_bucket(last)).transpose()?;
         self.compact();
@@ -62,7 +58,7 @@ impl Shard {
     }
 
     /// Seals the entry in `opened`, and adds it to the bucket at hand.
-    fn load_entry(&mut self, owner: Owner, mark: u16, now: UnixMillis) -> Result<()> {
+    fn load_entry(&mut self, owner: Owner, mark: u16) -> Result<()> {
         let entry = Entry::decode(&self.opened, Address(owner.number));
         let (mut attributes, mut body) = (entry.attributes, &mut self.opened);
         if mark & FLUSHED != 0 {
@@ -76,7 +72,7 @@ impl Shard {
         let place = self.tree.allocate(body.body().len())?;
         self.bucket.push(Slot {
             entry: self.tree.cells.seal(owner, place, body),
-            usage: self.tracker.first_use(now),
+            usage: self.tracker.first_use(self.now),
             hint: Hint(mark & Hint::MASK),
             expiring: attributes.expiry.is_some(),
         });

@@ -10,6 +10,7 @@ mod eviction;
 mod expiry;
 mod load;
 mod lookup;
+mod pages;
 mod resize;
 mod scan;
 mod visit;
@@ -35,11 +36,14 @@ use crate::fields::Reader;
 use crate::hint::Address;
 use crate::keyring::{Keyring, Stamp};
 use crate::merkle::{Leaf, Tree};
+use crate::ordered::Roots;
 use crate::pages::Pages;
 use crate::secure_cache::SecureCache;
 use crate::table::Table;
 use crate::usage::Tracker;
-use crate::{Config, ConfigError, EffectSink, Keyspace, MemoryLimit, Seed, UnixMillis};
+use crate::{
+    Config, ConfigError, Effect, EffectSink, Engine, Keyspace, MemoryLimit, Seed, UnixMillis,
+};
 
 /// The inputs and outputs of a call, besides its arguments.
 pub(crate) struct Context<'e> {
@@ -47,6 +51,22 @@ pub(crate) struct Context<'e> {
     /// Whether a lookup treats a key whose time has passed as gone.
     pub expires: bool,
     pub effects: &'e mut dyn EffectSink,
+    pub engine: &'e Engine,
+}
+
+impl Context<'_> {
+    #[inline]
+    pub fn record(&mut self, effect: &Effect<'_>) {
+        self.update_index(effect);
+        self.effects.record(effect);
+    }
+
+    #[inline]
+    pub fn update_index(&self, effect: &Effect<'_>) {
+        if self.engine.is_ordered {
+            self.engine.update_index(effect);
+        }
+    }
 }
 
 /// A slot and its verified entry, whose body is in [`Shard::opened`].
@@ -79,6 +99,8 @@ pub(crate) struct Shard {
     sweeping: expiry::Progress,
     /// The snapshot that is under way. Its 30 KiB are beyond the budget.
     capture: Option<Box<capture::Capture>>,
+    /// Only in the forest of an ordered engine.
+    pub index: Option<Roots>,
     pub limit: MemoryLimit,
     pub tracker: Tracker,
     pub dice: Dice,
@@ -119,6 +141,7 @@ impl Shard {
             torn: 0,
             sweeping: expiry::Progress::default(),
             capture: None,
+            index: None,
             limit: config.limit,
             tracker: Tracker { tracking: config.limit.policy.tracking(), writes: 0 },
             dice: Dice(u64::from_le_bytes(field(&*seed.derive("sampling", number), 0))),
@@ -152,6 +175,7 @@ impl Shard {
         self.overtake_capture();
         self.tree.clear();
         self.census.clear();
+        self.index.iter_mut().for_each(Roots::clear);
         self.table = Table::with_buckets(1);
         self.chunks.pages = Default::default();
         self.bucket.clear();
@@ -163,10 +187,11 @@ impl Shard {
     /// Removes every key of one keyspace, at once. It reads nothing.
     pub fn flush(&mut self, keyspace: Keyspace) {
         self.census.flush(keyspace, self.tree.cells.keyring.horizon());
-        // With a torn batch, "no keys left" is not known for the other keyspaces.
-        if self.census.flushed == self.census.entries && self.torn == 0 {
-            self.clear();
-        }
+    }
+
+    /// Whether it has no key. With a torn batch, that is not known.
+    pub fn is_vacant(&self) -> bool {
+        self.census.flushed == self.census.entries && self.torn == 0
     }
 
     /// Writes all that a warm restart needs.

@@ -6,9 +6,10 @@ use zeroize::Zeroizing;
 
 use super::{Hit, Shard};
 use crate::chunks::Chunked;
+use crate::entry::Attributes;
 use crate::error::Result;
 use crate::table::Position;
-use crate::{Keyspace, Kind, UnixMillis};
+use crate::{Keyspace, Kind, Listed, UnixMillis, Value};
 
 impl Shard {
     /// Visits the live keys from `from` to the end of its bucket, and returns that end.
@@ -34,6 +35,28 @@ impl Shard {
             }
         }
         Ok(end)
+    }
+
+    /// Visits the keys and the inline values of the bucket at `from`, expired ones too, and returns
+    /// its end. Nothing may change the shard until the last call.
+    pub fn list(
+        &mut self,
+        from: Position,
+        visit: &mut dyn FnMut(Keyspace, &[u8], Listed<'_>) -> Result<()>,
+    ) -> Result<Position> {
+        self.load_bucket(self.table.bucket_of(from.address()))?;
+        for index in 0..self.bucket.len() {
+            let hit = self.open(self.bucket.slot(index))?;
+            if self.is_live(&hit, UnixMillis(0)) {
+                let long_key = self.long_key(&hit)?;
+                let (Attributes { keyspace, kind, expiry }, stored) =
+                    (hit.entry.attributes, hit.entry.value(&self.opened));
+                let listed = Listed::of(Value { kind, bytes: stored.bytes, expiry });
+                let listed = Listed { value: listed.value.filter(|_| !stored.chunked), ..listed };
+                visit(keyspace, self.key_bytes(&hit, &long_key), listed)?;
+            }
+        }
+        Ok(self.table.end_of_bucket(from))
     }
 
     /// A live key from the first bucket that has one, starting at a random place.

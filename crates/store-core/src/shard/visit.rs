@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::Shard;
+use super::{Context, Shard};
 use crate::bucket::Slot;
 use crate::cell::{Owner, Role};
 use crate::error::Result;
@@ -27,7 +27,12 @@ impl Shard {
     }
 
     /// Returns where the bucket ends.
-    pub fn visit_bucket(&mut self, at: Position, reseal: bool) -> Result<Position> {
+    pub fn visit_bucket(
+        &mut self,
+        at: Position,
+        reseal: bool,
+        context: &Context<'_>,
+    ) -> Result<Position> {
         let (number, end) = (self.table.bucket_of(at.address()), self.table.end_of_bucket(at));
         self.prefetch_bucket_at(end);
         let Some(link) = self.tree.find(Leaf::bucket(number))? else { return Ok(end) };
@@ -63,7 +68,7 @@ impl Shard {
         opened?;
         for (address, stamp) in flushed {
             let hit = self.open_by_stamp(address, stamp)?;
-            self.unlink(&hit)?;
+            self.unlink(&hit, context)?;
         }
         Ok(end)
     }

@@ -5,12 +5,13 @@ use alloc::vec::Vec;
 use zeroize::Zeroizing;
 
 use super::{Context, Hit, Shard};
+use crate::btree::Pager;
+use crate::btree::node::Node;
 use crate::bucket::{MAX_SLOTS, Slot};
 use crate::cell::{Owner, Role};
 use crate::chunks::{Chunked, PageChanges};
 use crate::entry::{Attributes, Entry, MAX_INLINE_KEY, Part, max_inline_value};
-use crate::error::{Result, Shortage, Violation};
-use crate::pages::PageId;
+use crate::error::{BadInput, Result, Shortage, Violation};
 use crate::{Key, Kind, UnixMillis, Value};
 
 /// Where the value of a new entry comes from.
@@ -18,6 +19,8 @@ use crate::{Key, Kind, UnixMillis, Value};
 enum Source<'a> {
     /// These bytes replace the old value.
     Bytes(&'a [u8]),
+    /// These bytes are the next root of the old value's tree.
+    Root(&'a [u8]),
     /// The old value, chunks and all.
     Unchanged,
     /// The old value with these bytes at this offset.
@@ -37,6 +40,22 @@ impl Shard {
         self.replace(key, old.as_ref(), attributes, Source::Bytes(value.bytes), context)
     }
 
+    pub fn put_root(
+        &mut self,
+        key: &Key<'_>,
+        attributes: Attributes,
+        root: &[u8],
+        context: &mut Context<'_>,
+    ) -> Result<()> {
+        let old = self.find(key, context)?;
+        self.replace(key, old.as_ref(), attributes, Source::Root(root), context)
+    }
+
+    /// Removes a key and leaves its tree, which is empty or another key's.
+    pub fn disown(&mut self, key: &Key<'_>, context: &mut Context<'_>) -> Result<()> {
+        self.find(key, context)?.map_or(Ok(()), |hit| self.unlink_entry(&hit))
+    }
+
     /// Returns the value's new length.
     pub fn write_at(
         &mut self,
@@ -49,6 +68,9 @@ impl Shard {
         let new = Attributes { keyspace: key.keyspace, kind: Kind::STRING, expiry: None };
         let (attributes, len) =
             old.map_or((new, 0), |old| (old.entry.attributes, self.value_len(&old.entry)));
+        if attributes.kind.is_collection() {
+            return Err(BadInput::WrongKind.into());
+        }
         self.replace(key, old.as_ref(), attributes, Source::Patched(offset, bytes), context)?;
         Ok(len.max(offset + bytes.len()))
     }
@@ -67,7 +89,7 @@ impl Shard {
 
     pub fn remove(&mut self, key: &Key<'_>, context: &mut Context<'_>) -> Result<bool> {
         let Some(hit) = self.find(key, context)? else { return Ok(false) };
-        self.unlink(&hit)?;
+        self.unlink(&hit, context)?;
         Ok(true)
     }
 
@@ -79,7 +101,12 @@ impl Shard {
     }
 
     /// Removes an entry. Its body stays in `opened`.
-    pub(super) fn unlink(&mut self, hit: &Hit) -> Result<()> {
+    pub(super) fn unlink(&mut self, hit: &Hit, context: &Context<'_>) -> Result<()> {
+        // A merge of buckets opens no entry, so the body is still there.
+        self.unlink_entry(hit).map(|()| self.free_tree(hit, context))
+    }
+
+    fn unlink_entry(&mut self, hit: &Hit) -> Result<()> {
         let (number, index) = self.find_slot(hit.entry.address, hit.slot.entry.stamp)?;
         self.bucket.swap_remove(index);
         self.save_bucket(number)?;
@@ -112,6 +139,7 @@ impl Shard {
             }
             if let (Some(old), Source::Bytes(_)) = (old, source) {
                 self.free_chunks(Chunked::of(old.entry.value(&self.opened)));
+                self.free_tree(old, context);
             }
         }
         let garbage = if written.is_ok() { changes.replaced } else { changes.created };
@@ -146,6 +174,7 @@ impl Shard {
         let room = max_inline_value(key.bytes.len());
         let stored_value = match source {
             Source::Unchanged => old_value,
+            Source::Root(bytes) => Part::inline(bytes),
             Source::Bytes(bytes) if bytes.len() <= room => Part::inline(bytes),
             Source::Bytes(bytes) => {
                 long_value = write(&Chunked::EMPTY, 0, bytes)?;
@@ -228,23 +257,12 @@ impl Shard {
         self.tree.allocator.free(hit.slot.entry.place);
     }
 
+    /// Frees the tree of the entry that was opened last, if it has one.
     #[inline]
-    fn free_chunks(&mut self, chunked: Option<Chunked>) {
-        let Some(chunked) = chunked else { return };
-        for list in (0..chunked.lists()).rev() {
-            // The chunks of a damaged list cannot be named, so they stay allocated.
-            if self.chunks.open_list(&mut self.tree, &chunked, list).is_ok() {
-                (0..chunked.chunks_in(list))
-                    .rev()
-                    .for_each(|index| self.free_page(self.chunks.listed(index)));
-            }
-            self.free_page(chunked.list_page(list));
+    fn free_tree(&self, hit: &Hit, context: &Context<'_>) {
+        if hit.entry.attributes.kind.is_collection() {
+            let root = Node::decode(hit.entry.value(&self.opened).bytes);
+            Pager::new(context.engine.forest()).free_below(&root, (0, root.items.len())).ok();
         }
-    }
-
-    fn free_page(&mut self, page: PageId) {
-        self.preserve_page(page);
-        self.chunks.pages.free(&mut self.tree, page);
-        self.compact();
     }
 }

@@ -3,6 +3,7 @@
 mod batches;
 mod cache;
 mod cipher;
+mod collections;
 mod eviction;
 mod expiry;
 mod format;
@@ -14,6 +15,7 @@ mod memory;
 mod model;
 mod nonces;
 mod operation;
+mod replica;
 mod scans;
 mod snapshots;
 pub mod spy;

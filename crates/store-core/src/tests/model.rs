@@ -3,19 +3,20 @@
 //! The map takes only expiry and eviction from the engine's effects, and checks that each was
 //! allowed. A second engine gets nothing but the effects, and must end up the same as the map.
 
+use core::ops::{Bound, ControlFlow};
 use std::collections::BTreeMap;
 use std::vec::Vec;
 
+use super::collections::{MAP, Pair, ROW, items};
 use super::host::Host;
-use super::operation::{Call, Content, KEYSPACES, Name, Operation};
+use super::operation::{Call, Content, KEYSPACES, Name, Operation, Step};
+use super::replica::Sink;
 use super::snapshots::Snapshot;
 use super::store::{Store, read_all};
-use crate::arena::HeapSource;
 use crate::snapshot::Spoiled;
 use crate::{
-    Cause, Change, Config, Cursor, Effect, EffectSink, Engine, Error, EvictionPolicy, Key,
-    KeyCounts, Keyspace, Kind, Locks, NoEffects, Seed, Shortage, Transaction, UnixMillis, Value,
-    Walk, Write,
+    Cause, Config, Cursor, Direction, Engine, Error, EvictionPolicy, Growth, Key, KeyCounts,
+    Keyspace, Kind, Locks, NoEffects, Seed, Shortage, Transaction, UnixMillis, Value, Walk, Write,
 };
 
 type Id = (Keyspace, Vec<u8>);
@@ -24,13 +25,18 @@ type Id = (Keyspace, Vec<u8>);
 struct Stored {
     kind: Kind,
     bytes: Vec<u8>,
+    items: Vec<Pair>,
     expiry: Option<UnixMillis>,
 }
 
 impl Stored {
     fn of(content: Content, now: UnixMillis) -> Self {
         let kind = if content.salt < 200 { Kind::STRING } else { Kind(content.salt) };
-        Self { kind, bytes: content.bytes(), expiry: deadline(content.ttl, now) }
+        Self { kind, bytes: content.bytes(), items: Vec::new(), expiry: deadline(content.ttl, now) }
+    }
+
+    fn empty(kind: Kind) -> Self {
+        Self { kind, bytes: Vec::new(), items: Vec::new(), expiry: None }
     }
 
     fn value(&self) -> Value<'_> {
@@ -48,7 +54,15 @@ fn deadline(ttl: Option<i16>, now: UnixMillis) -> Option<UnixMillis> {
 
 fn fetch(transaction: &mut Transaction<'_>, key: &Key<'_>) -> Result<Option<Stored>, Error> {
     let Some(mut found) = transaction.get(key)? else { return Ok(None) };
-    Ok(Some(Stored { kind: found.kind(), expiry: found.expiry(), bytes: read_all(&mut found)? }))
+    let mut stored = Stored { expiry: found.expiry(), ..Stored::empty(found.kind()) };
+    if stored.kind.is_collection() {
+        let read = transaction
+            .read(key, stored.kind, true, |it| items(it, 0..u64::MAX, Direction::Forward));
+        stored.items = read?.unwrap();
+    } else {
+        stored.bytes = read_all(&mut found)?;
+    }
+    Ok(Some(stored))
 }
 
 fn assert_holds(engine: &Engine, map: &BTreeMap<Id, Stored>) {
@@ -59,26 +73,6 @@ fn assert_holds(engine: &Engine, map: &BTreeMap<Id, Stored>) {
     for ((keyspace, bytes), stored) in map {
         let found = fetch(&mut transaction, &engine.key(*keyspace, bytes).unwrap());
         assert!(found.unwrap().as_ref() == Some(stored), "the copy differs from the store");
-    }
-}
-
-struct Sink {
-    replica: Engine,
-    reclaimed: Vec<(Id, Cause)>,
-}
-
-impl EffectSink for Sink {
-    fn record(&mut self, effect: &Effect<'_>) {
-        // The replica's clock is far ahead, and a replay must not care.
-        self.replica
-            .lock(Locks::ALL, UnixMillis(1 << 60), &mut NoEffects)
-            .replay(&[*effect])
-            .unwrap();
-        if let Effect::Key { keyspace, key, change: Change::Removed(cause) } = *effect
-            && cause != Cause::Asked
-        {
-            self.reclaimed.push(((keyspace, key.to_vec()), cause));
-        }
     }
 }
 
@@ -110,13 +104,7 @@ impl Model {
     pub fn new(config: Config) -> Self {
         let mut host = Host::default();
         let store = Store::on(config, &mut host);
-        let replica = Engine::new(
-            &Config { keyspaces: 20, ..Config::default() },
-            &Seed::new([255; 32]),
-            &mut HeapSource,
-        )
-        .unwrap();
-        let sink = Sink { replica, reclaimed: Vec::new() };
+        let sink = Sink::new();
         let (excuses, map) = Default::default();
         Self {
             host,
@@ -183,8 +171,8 @@ impl Model {
             }
             Call::WriteAt(_, offset, content) => {
                 let old = self.live(&id).cloned();
-                let mut new =
-                    old.unwrap_or(Stored { kind: Kind::STRING, bytes: Vec::new(), expiry: None });
+                let mut new = Some(old.unwrap_or(Stored::empty(Kind::STRING)))
+                    .filter(|it| !it.kind.is_collection())?;
                 let (offset, bytes) = (offset.unwrap_or(new.bytes.len()), content.bytes());
                 let len =
                     self.attempt(writing, |transaction| transaction.write_at(key, offset, &bytes))?;
@@ -250,6 +238,89 @@ impl Model {
             }
         }
         assert_eq!(removed, expected);
+        Some(())
+    }
+
+    fn edit(&mut self, name: Name, by_key: bool, steps: &[Step]) -> Option<()> {
+        let (id, kind) = ((name.keyspace(), name.bytes()), if by_key { MAP } else { ROW });
+        let mut new = Some(self.live(&id).cloned().unwrap_or(Stored::empty(kind)))
+            .filter(|it| it.kind == kind)?;
+        let key = self.store.engine.key(id.0, &id.1).unwrap();
+        let pair = |step: &Step| step.2.map(|(name, content)| (name.bytes(), content.bytes()));
+        let pairs: Vec<_> = steps.iter().map(pair).collect();
+        let bytes = pairs.iter().flatten().map(|(key, value)| key.len() + value.len()).sum();
+        self.attempt(Locks::NONE.write(&key), |transaction| {
+            transaction.edit(&key, kind, Growth { items: steps.len(), bytes }, |editor| {
+                for (Step(at, removed, _), pair) in steps.iter().zip(&pairs) {
+                    let at = *at as usize % (new.items.len() + 1);
+                    let mut ranks = at..new.items.len().min(at + *removed as usize);
+                    if let Some((key, _)) = pair.as_ref().filter(|_| by_key) {
+                        let found = new.items.binary_search_by(|item| item.0.cmp(key));
+                        assert_eq!(
+                            editor.seek(key)?,
+                            found.map(|at| at as u64).map_err(|at| at as u64)
+                        );
+                        ranks = found.map_or_else(|at| at..at, |at| at..at + 1);
+                    }
+                    let item = pair.as_ref().map(|(key, value)| (&key[..], &value[..]));
+                    editor.splice(ranks.start as u64..ranks.end as u64, item)?;
+                    new.items.splice(ranks, pair.clone());
+                }
+                Ok(())
+            })
+        })?;
+        self.map.remove(&id);
+        self.map.extend((!new.items.is_empty()).then_some((id.clone(), new)));
+        Some(())
+    }
+
+    fn rename(&mut self, from: Name, to: Name) -> Option<()> {
+        let ids = [from, to].map(|name| (name.keyspace(), name.bytes()));
+        self.live(&ids[0]).filter(|stored| stored.kind.is_collection())?;
+        let [from, to] = ids.each_ref().map(|id| self.store.engine.key(id.0, &id.1).unwrap());
+        let locks = Locks::NONE.write(&from).write(&to);
+        assert!(self.attempt(locks, |transaction| transaction.rename_collection(&from, &to))?);
+        let stored = self.map.remove(&ids[0])?;
+        self.map.insert(ids[1].clone(), stored).map(drop)
+    }
+
+    fn range(&mut self, low: Name, high: Name, backwards: bool) -> Option<()> {
+        let (keyspace, low, high) = (low.keyspace(), low.bytes(), high.bytes());
+        let bounds = if low < high {
+            (Bound::Excluded(&low[..]), Bound::Included(&high[..]))
+        } else {
+            (Bound::Unbounded, Bound::Excluded(&low[..]))
+        };
+        let direction = self.config.ordered.then_some(if backwards {
+            Direction::Backward
+        } else {
+            Direction::Forward
+        })?;
+        let mut found = Vec::new();
+        self.attempt(Locks::ALL, |transaction| {
+            transaction.range(keyspace, bounds, direction, &mut |key, listed| {
+                found.push((
+                    key.to_vec(),
+                    listed.kind,
+                    listed.expiry,
+                    listed.value.map(<[u8]>::to_vec),
+                ));
+                ControlFlow::Continue(())
+            })
+        })?;
+        if backwards {
+            found.reverse();
+        }
+        let mut expected = self.live_keys(keyspace);
+        expected.retain(|(key, _)| core::ops::RangeBounds::<[u8]>::contains(&bounds, &key[..]));
+        assert!(
+            found.iter().map(|it| (&it.0, it.1)).eq(expected.iter().map(|it| (&it.0, it.1))),
+            "the range is wrong"
+        );
+        for (key, _, expiry, copy) in found {
+            let stored = &self.map[&(keyspace, key)];
+            assert!(expiry == stored.expiry && copy.is_none_or(|copy| copy == stored.bytes));
+        }
         Some(())
     }
 
@@ -322,6 +393,9 @@ impl Model {
                     |name| content.map_or(Call::Remove(name), |content| Call::Put(name, content));
                 self.calls(&(first..first + count).map(Name).map(call).collect::<Vec<_>>(), false);
             }
+            Operation::Edit(name, by_key, ref steps) => self.edit(name, by_key, steps)?,
+            Operation::Rename(from, to) => self.rename(from, to)?,
+            Operation::Range(low, high, backwards) => self.range(low, high, backwards)?,
             Operation::Wait(millis) => self.store.now.0 += u64::from(millis),
             Operation::Maintain => {
                 self.store.engine.maintain(self.store.now, &mut self.sink);

@@ -67,6 +67,10 @@ impl Call {
     }
 }
 
+/// One splice: a place, how many items go, and the item that comes.
+#[derive(Clone, Debug)]
+pub struct Step(pub u32, pub u32, pub Option<(Name, Content)>);
+
 #[derive(Clone, Debug)]
 pub enum Operation {
     Call(Call),
@@ -75,6 +79,11 @@ pub enum Operation {
     Batch(Vec<(Name, Option<Content>)>),
     /// Writes or removes a run of keys, so that the table grows and shrinks.
     Run(u32, u32, Option<Content>),
+    /// Changes a collection: by rank, or with `true` by key.
+    Edit(Name, bool, Vec<Step>),
+    Rename(Name, Name),
+    /// Visits the ordered keys between two, backwards with `true`.
+    Range(Name, Name, bool),
     Wait(u16),
     Maintain,
     Scan(Keyspace),
@@ -120,6 +129,13 @@ fn policy() -> impl Strategy<Value = EvictionPolicy> {
     proptest::sample::select(EvictionPolicy::ALL)
 }
 
+fn step() -> impl Strategy<Value = Step> {
+    let removed = prop_oneof![30 => Just(0), 5 => 1..3u32, 1 => 0..400u32];
+    let item = (name(), content(prop_oneof![20 => 0..300usize, 1 => len()]));
+    (any::<u32>(), removed, proptest::option::weighted(0.9, item))
+        .prop_map(|(at, removed, item)| Step(at, removed, item))
+}
+
 pub fn operation() -> impl Strategy<Value = Operation> {
     let keyspace = || proptest::sample::select(&KEYSPACES[..]);
     let run_content = proptest::option::weighted(0.6, content(0..400usize));
@@ -128,6 +144,9 @@ pub fn operation() -> impl Strategy<Value = Operation> {
         20 => vec_of(call(), 1..40).prop_map(Operation::Staged),
         12 => vec_of((name(), proptest::option::weighted(0.7, content(len()))), 0..50).prop_map(Operation::Batch),
         12 => (0..3000u32, 0..5000u32, run_content).prop_map(|(first, count, content)| Operation::Run(first, count, content)),
+        25 => (30..46u32, vec_of(step(), 0..120)).prop_map(|(name, steps)| Operation::Edit(Name(name), name % 3 == 0, steps)),
+        4 => (30..46u32, name()).prop_map(|(from, to)| Operation::Rename(Name(from), to)),
+        6 => (name(), name(), any::<bool>()).prop_map(|(low, high, back)| Operation::Range(low, high, back)),
         10 => (0..100u16).prop_map(Operation::Wait),
         10 => Just(Operation::Maintain),
         4 => keyspace().prop_map(Operation::Scan),
@@ -147,17 +166,24 @@ pub fn config() -> impl Strategy<Value = Config> {
     let backend = proptest::sample::select(Backend::available().collect::<Vec<_>>());
     let shards = prop_oneof![3 => Just(1usize), 1 => Just(2), 1 => Just(16)];
     let max_bytes = proptest::option::weighted(0.4, Just(MIB));
-    (backend, shards, max_bytes, policy(), proptest::bool::weighted(0.7)).prop_map(
-        |(backend, shards, max_bytes, policy, tiny)| {
+    (
+        backend,
+        shards,
+        max_bytes,
+        policy(),
+        proptest::bool::weighted(0.7),
+        proptest::bool::weighted(0.3),
+    )
+        .prop_map(|(backend, shards, max_bytes, policy, tiny, ordered)| {
             let limit = MemoryLimit { max_bytes, policy };
             let config = Config {
                 backend: Some(backend),
                 shards: Some(shards),
                 limit,
                 keyspaces: 20,
+                ordered,
                 ..Config::default()
             };
             if tiny { starved(config) } else { config }
-        },
-    )
+        })
 }

@@ -46,7 +46,7 @@ impl Snapshot {
     }
 }
 
-fn finish(store: &Store) -> Result<(), Spoiled> {
+pub fn finish(store: &Store) -> Result<(), Spoiled> {
     while store.engine.copy_some()?.is_some() {}
     Ok(())
 }

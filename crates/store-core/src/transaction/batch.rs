@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::{Transaction, check_value_len, room};
+use super::{Transaction, check_value, room};
 use crate::cell::CellRef;
 use crate::error::Result;
 use crate::{Cause, Change, Key, MAX_SHARDS, Value};
@@ -95,11 +95,7 @@ impl Transaction<'_> {
         let missing = match performed {
             Ok(missing) => missing,
             Err(error) => {
-                for key in writes.iter().map(Write::key) {
-                    if let Some(shard) = &mut self.shards[usize::from(key.hash.shard)] {
-                        shard.tear(key.hash.address);
-                    }
-                }
+                self.tear(writes.iter().map(Write::key));
                 return Err(error);
             }
         };
@@ -122,7 +118,7 @@ impl Transaction<'_> {
         let mut needs = [(0, 0); MAX_SHARDS];
         for write in writes.iter() {
             if let Write::Put(key, value) = write {
-                check_value_len(value.bytes.len())?;
+                check_value(*value)?;
                 let (puts, bytes) = &mut needs[usize::from(key.hash.shard)];
                 *puts += 1;
                 *bytes += room::cost(key.bytes.len(), value.bytes.len());

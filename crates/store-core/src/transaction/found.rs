@@ -21,7 +21,12 @@ impl<'t> Found<'t> {
         Self { shard, entry }
     }
 
-    /// The value's length in bytes.
+    /// The entry's own bytes, which for a collection are its root.
+    pub(super) fn stored(&self) -> &[u8] {
+        self.entry.value(&self.shard.opened).bytes
+    }
+
+    /// The value's length in bytes. A collection's bytes are only the top of its tree.
     #[must_use]
     #[inline]
     pub fn len(&self) -> usize {

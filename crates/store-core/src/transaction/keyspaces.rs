@@ -1,15 +1,20 @@
 //! Calls on whole keyspaces. All but `stats` need [`Locks::ALL`](crate::Locks::ALL).
 
 use alloc::vec::Vec;
+use core::ops::{Bound, ControlFlow};
 use core::sync::atomic::Ordering;
 
 use super::Transaction;
 use crate::dice::weighted_index;
 use crate::error::{BadInput, Result};
 use crate::hint::ADDRESS_BITS;
+use crate::lock::acquire;
+use crate::ordered::Index;
 use crate::shard::Shard;
 use crate::table::Position;
-use crate::{Effect, Engine, KeyCounts, Keyspace, Kind, MemoryLimit, Seed, Stats};
+use crate::{
+    Direction, Effect, Engine, KeyCounts, Keyspace, Kind, Listed, MemoryLimit, Seed, Stats,
+};
 
 /// How far a scan has come: a shard, and a position in it. Any number is safe to pass.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,22 +34,48 @@ impl Transaction<'_> {
         }
     }
 
-    /// Removes every key of a keyspace, in constant time. If other keyspaces have keys, the memory
+    /// Removes every key of a keyspace, in constant time but for the ordered index. If other keyspaces have keys, the memory
     /// comes back through [`Engine::maintain`], or when a write needs it.
     pub fn flush(&mut self, keyspace: Keyspace) -> Result<()> {
         self.engine.check(keyspace)?;
         self.check_all_held()?;
         self.held_mut().for_each(|shard| shard.flush(keyspace));
-        self.context.effects.record(&Effect::Flush(keyspace));
+        if self.held().all(Shard::is_vacant) {
+            self.clear();
+        } else if acquire(&self.engine.forest.0).chunks.pages.end() == 0 {
+            // With no trees to free, a shard's flushed entries need not be read.
+            self.held_mut().filter(|shard| shard.is_vacant()).for_each(Shard::clear);
+        }
+        self.context.record(&Effect::Flush(keyspace));
         Ok(())
     }
 
     /// Removes every key. It reads nothing from the arena, so it also ends any damage.
     pub fn flush_all(&mut self) -> Result<()> {
         self.check_all_held()?;
-        self.held_mut().for_each(Shard::clear);
-        self.context.effects.record(&Effect::FlushAll);
+        self.clear();
+        self.context.record(&Effect::FlushAll);
         Ok(())
+    }
+
+    fn clear(&mut self) {
+        self.held_mut().for_each(Shard::clear);
+        acquire(&self.engine.forest.0).clear();
+    }
+
+    /// Visits the keys of a keyspace that lie within `bounds`, in the order of their bytes, until
+    /// `visit` breaks. After an error, some keys may have been visited.
+    pub fn range(
+        &mut self,
+        keyspace: Keyspace,
+        bounds: (Bound<&[u8]>, Bound<&[u8]>),
+        direction: Direction,
+        visit: &mut dyn FnMut(&[u8], Listed<'_>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        self.engine.check(keyspace)?;
+        self.check_all_held()?;
+        self.held().try_for_each(Shard::check_whole)?;
+        Index::open(self.engine.forest(), keyspace)?.range(bounds, direction, self.now(), visit)
     }
 
     /// Empties the store, seals under keys from a new `seed`, and places every key anew, so that
@@ -53,6 +84,7 @@ impl Transaction<'_> {
     pub fn start_afresh(&mut self, seed: &Seed) -> Result<()> {
         self.check_all_held()?;
         self.held_mut().for_each(|shard| shard.tree.cells.keyring.rekey(seed));
+        acquire(&self.engine.forest.0).tree.cells.keyring.rekey(seed);
         self.engine.index.start_era(seed);
         self.flush_all()
     }
@@ -133,7 +165,9 @@ impl Transaction<'_> {
     /// Figures about the shards that are held.
     #[must_use]
     pub fn stats(&self) -> Stats {
-        let sum = |figure: fn(&Shard) -> u64| self.held().map(figure).sum::<u64>();
+        let forest = acquire(&self.engine.forest.0);
+        let sum =
+            |figure: fn(&Shard) -> u64| self.held().chain([&**forest]).map(figure).sum::<u64>();
         let shards = self.engine.shards.len();
         Stats {
             keys: sum(|shard| shard.census.entries - shard.census.flushed),

@@ -1,12 +1,15 @@
 //! Calls on the engine, made while its shards are locked.
 
 mod batch;
+mod collection;
 mod found;
 mod keyspaces;
 mod replay;
 mod room;
 
 pub use batch::Write;
+pub(crate) use collection::LOST_ROOT;
+pub use collection::{Collection, Editor, Growth};
 pub use found::Found;
 pub use keyspaces::Cursor;
 
@@ -57,7 +60,7 @@ impl<'e> Transaction<'e> {
         Self {
             engine,
             shards,
-            context: Context { now, expires: true, effects },
+            context: Context { now, expires: true, effects, engine },
             writes,
             obeys_limit: true,
         }
@@ -108,11 +111,17 @@ impl<'e> Transaction<'e> {
 
     #[inline]
     fn record(&mut self, key: &Key<'_>, change: Change<'_>) {
-        self.context.effects.record(&Effect::Key {
-            keyspace: key.keyspace,
-            key: key.bytes,
-            change,
-        });
+        self.context.record(&Effect::Key { keyspace: key.keyspace, key: key.bytes, change });
+    }
+
+    /// Withholds these keys, and those near them.
+    #[cold]
+    fn tear<'k>(&mut self, keys: impl IntoIterator<Item = &'k Key<'k>>) {
+        for key in keys {
+            if let Some(shard) = &mut self.shards[usize::from(key.hash.shard)] {
+                shard.tear(key.hash.address);
+            }
+        }
     }
 
     /// The time of every call. A key whose expiry is before it does not exist.
@@ -142,9 +151,10 @@ impl<'e> Transaction<'e> {
         Ok(Some(Found::new(shard, hit.entry)))
     }
 
-    /// Gives a key a value, in place of any value and expiry that it had.
+    /// Gives a key a value, in place of any value and expiry that it had. Collections are made by
+    /// [`Transaction::edit`].
     pub fn put(&mut self, key: &Key<'_>, value: Value<'_>) -> Result<()> {
-        check_value_len(value.bytes.len())?;
+        check_value(value)?;
         self.make_room(1, room::cost(key.bytes.len(), value.bytes.len()), None)?;
         let (shard, context) = self.shard_of(key)?;
         shard.put(key, value, context)?;
@@ -198,4 +208,13 @@ impl<'e> Transaction<'e> {
 
 fn check_value_len(len: usize) -> Result<()> {
     if len <= MAX_VALUE_LEN { Ok(()) } else { Err(BadInput::ValueTooLong.into()) }
+}
+
+#[inline]
+fn check_value(value: Value<'_>) -> Result<()> {
+    // Bytes from a caller must never pass for a tree's root.
+    if value.kind.is_collection() && !value.bytes.is_empty() {
+        return Err(BadInput::WrongKind.into());
+    }
+    check_value_len(value.bytes.len())
 }

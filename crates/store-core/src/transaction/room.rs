@@ -4,10 +4,12 @@
 //! can take room from all of them.
 
 use super::Transaction;
+use crate::MAX_KEY_LEN;
 use crate::cell::MAX_BODY;
 use crate::dice::weighted_index;
 use crate::error::{BadInput, Result, Shortage};
 use crate::hint::KeyHash;
+use crate::lock::acquire;
 use crate::shard::{Candidate, Sweep};
 
 /// Sampling goes on to another shard until it has seen this many keys.
@@ -34,10 +36,27 @@ impl Transaction<'_> {
         bytes: u64,
         spared: Option<KeyHash>,
     ) -> Result<()> {
+        let bytes =
+            if self.engine.is_ordered { bytes + self.reserve_index(writes, bytes)? } else { bytes };
         match self.room_beside(bytes)? {
             Some(target) => self.free_down_to(target, writes, spared),
             None => Ok(()),
         }
+    }
+
+    /// Gets the host's memory for the index's part of some writes, and returns about how much that is.
+    fn reserve_index(&self, writes: usize, bytes: u64) -> Result<u64> {
+        let mut forest = self.engine.forest();
+        let tree = &mut forest.shard()?.tree;
+        let short = bytes.min(256 * writes as u64);
+        // Long keys are in chunks there too. The slabs of all classes also serve later removals.
+        let most = bytes.min((MAX_KEY_LEN * writes) as u64);
+        tree.allocator.reserve(&mut tree.cells, 8, 2 * most).map(|()| short)
+    }
+
+    fn used_bytes(&self) -> u64 {
+        let forest = acquire(&self.engine.forest.0);
+        self.held().chain([&**forest]).map(|shard| shard.tree.allocator.used_bytes()).sum()
     }
 
     /// What the limit, if there is one, leaves for everything else beside `bytes`.
@@ -48,7 +67,7 @@ impl Transaction<'_> {
         }
         // Under a limit, shard 0 is held like all others.
         let limit = self.shards[0].as_ref().filter(|_| self.obeys_limit).map(|shard| shard.limit);
-        let allowed = limit.and_then(|limit| limit.cell_bytes(self.engine.shards.len()));
+        let allowed = limit.and_then(|limit| limit.cell_bytes(self.engine.shards.len() + 1));
         allowed
             .map(|allowed| allowed.checked_sub(bytes).ok_or(Shortage::MemoryLimit.into()))
             .transpose()
@@ -59,7 +78,7 @@ impl Transaction<'_> {
             shard.tracker.writes = shard.tracker.writes.wrapping_add(writes as u32)
         });
         let mut damaged = 0;
-        while self.held().map(|shard| shard.tree.allocator.used_bytes()).sum::<u64>() > target {
+        while self.used_bytes() > target {
             // Flushed entries go first while they are easy to find. Other garbage is the last resort.
             if self.held().any(|shard| shard.census.flushed > 0) && self.sweep()?.freed > 0 {
                 continue;
