@@ -51,11 +51,30 @@ def test_an_error_is_raised_and_the_connection_goes_on(client: redis.Redis) -> N
 
 
 def test_a_pipeline_answers_in_order(client: redis.Redis) -> None:
-    # By default a pipeline is wrapped in MULTI, which this version does not have.
-    pipeline = client.pipeline(transaction=False)
+    pipeline = client.pipeline()
     for _ in range(5000):
         pipeline.incr("count")
     assert pipeline.execute() == list(range(1, 5001))
+
+
+def test_a_watched_key_that_changes_stops_its_transaction(client: redis.Redis) -> None:
+    with client.pipeline() as pipeline:
+        pipeline.watch("balance")
+        client.set("balance", 1)
+        pipeline.multi()
+        pipeline.set("balance", 2)
+        with pytest.raises(redis.WatchError):
+            pipeline.execute()
+    assert client.get("balance") == b"1"
+
+
+def test_a_subscriber_gets_what_is_published(client: redis.Redis) -> None:
+    with client.pubsub() as listener:
+        listener.psubscribe("news.*")
+        assert listener.get_message(timeout=30)["type"] == "psubscribe"
+        assert client.publish("news.today", "hello") == 1
+        message = listener.get_message(timeout=30)
+        assert (message["channel"], message["data"]) == (b"news.today", b"hello")
 
 
 def test_a_scan_finds_every_matching_key(client: redis.Redis) -> None:

@@ -18,8 +18,8 @@
 //! | 69 | [`FromWorker::Idle`] | a word |
 //!
 //! The host polls from when it sends a message until the worker is idle after it, so a worker never
-//! has to wake the host. The host wakes a sleeping worker through its [`bell`]. When the journal has
-//! something for a worker that is idle, the enclave sounds the [`ALARM`].
+//! has to wake the host. The host wakes a sleeping worker through its [`bell`]. When the journal or
+//! another worker has something for a worker that is idle, the enclave sounds the [`ALARM`].
 
 use sealkv_store_core::arena::Word;
 

@@ -86,6 +86,8 @@ pub fn assemble(
             address.ip()
         )));
     }
+    let herald = Arc::clone(&relay.herald);
+    server.wake_workers_with(move || herald.wake());
     Life::begin(server, relay).map(Some)
 }
 

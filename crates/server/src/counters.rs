@@ -29,6 +29,7 @@ pub(crate) struct Counters {
     pub connections_rejected: Counter,
     pub failed_logins: Counter,
     pub connections_evicted: Counter,
+    pub subscribers_dropped: Counter,
     pub commands: Counter,
     pub errors: Counter,
     pub hits: Counter,

@@ -19,7 +19,11 @@ pub(crate) struct Glob<'p> {
 
 impl<'p> Glob<'p> {
     pub fn new(pattern: &'p [u8]) -> Self {
-        Self { pattern, allowance: FIRST_ALLOWANCE, steps: 0 }
+        Self::with_allowance(pattern, FIRST_ALLOWANCE)
+    }
+
+    pub fn with_allowance(pattern: &'p [u8], allowance: usize) -> Self {
+        Self { pattern, allowance, steps: 0 }
     }
 
     /// The steps taken so far.

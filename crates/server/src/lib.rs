@@ -4,6 +4,7 @@
 //! A request travels from `connection` (its buffers) through `worker` (batching and scheduling) and
 //! `command` (the table and the handlers) to the engine, and back. All memory that clients can make
 //! the server hold is drawn from one `budget`. Who may do what is decided in `ownership`.
+//! What one connection does reaches others through `events`.
 //! A store with a folder (`keeping`) passes its effects to [`sealkv_journal`], whose tickets say when
 //! a reply may leave.
 //!
@@ -40,6 +41,7 @@ mod clock;
 mod command;
 mod connection;
 mod counters;
+mod events;
 mod glob;
 mod jobs;
 mod keeping;
@@ -50,6 +52,7 @@ mod restore;
 mod server;
 mod settings;
 pub mod size;
+mod tunables;
 mod worker;
 
 pub use keeping::{Keeping, Summary, WitnessAddress, Witnesses, explain_backup, verify};

@@ -12,10 +12,12 @@ use sealkv_store_core::{
 use crate::budget::Budget;
 use crate::clock::{Clock, Now};
 use crate::counters::Counters;
+use crate::events::Hub;
 use crate::jobs::Jobs;
 use crate::keeping::{Folder, explain_start};
 use crate::ownership::{Charter, Regime, Succession, Throttle};
 use crate::restore::Restorer;
+use crate::tunables::Tunables;
 use crate::{Keeping, Settings, SettingsError, Summary, Worker};
 
 /// How many databases `SELECT` chooses from. Each is one keyspace of the engine.
@@ -42,6 +44,8 @@ pub(crate) struct Shared {
     pub budget: Arc<Budget>,
     pub clock: Clock,
     pub counters: Counters,
+    pub hub: Hub,
+    pub tunables: Tunables,
     pub succession: Succession,
     pub throttle: Throttle,
     /// The memory limit that the server was started with.
@@ -71,6 +75,8 @@ impl Shared {
             run_id,
             clock: Clock::default(),
             counters: Counters::default(),
+            hub: Hub::default(),
+            tunables: Tunables::default(),
             succession: Succession::new(regime),
             throttle: Throttle::new(u64::from_le_bytes(spread)),
             host_limit,
@@ -205,6 +211,13 @@ impl Server {
     #[must_use]
     pub fn is_finished(&self) -> bool {
         self.0.restorer.as_ref().is_some_and(|restorer| restorer.is_finished())
+    }
+
+    /// Says how to have every worker begin a run soon. One worker calls it when it has left a
+    /// message or a reply for another, which otherwise waits for the next tick. Only the first
+    /// `wake` that a server is given counts.
+    pub fn wake_workers_with(&self, wake: impl Fn() + Send + Sync + 'static) {
+        self.0.hub.post.waker.get_or_init(|| Box::new(wake));
     }
 
     /// A worker for one thread.

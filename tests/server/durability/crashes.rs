@@ -13,14 +13,24 @@ use sealkv_resp::Reply;
 use super::assert_filled;
 use crate::harness::{Client, Home, Server, bulk, error_code, mode, ok, wait_until};
 
-/// Sets both of a writer's keys to one number after another, until the server is gone.
+/// Sets both of a writer's keys to one number after another, until the server is gone. Odd
+/// numbers take one command, and even ones a transaction.
 fn count_up(address: SocketAddr, writer: usize, acknowledged: &AtomicI64) {
     let Ok(mut stream) = TcpStream::connect(address) else { return };
     let mut lines = BufReader::new(stream.try_clone().unwrap()).lines();
     for next in acknowledged.load(SeqCst) + 1.. {
-        let _ = stream.write_all(format!("MSET a{writer} {next} b{writer} {next}\r\n").as_bytes());
-        let Some(Ok(reply)) = lines.next() else { return };
-        assert_eq!(reply, "+OK");
+        let (request, replies): (_, &[_]) = if next % 2 == 1 {
+            (format!("MSET a{writer} {next} b{writer} {next}\r\n"), &["+OK"])
+        } else {
+            let request =
+                format!("MULTI\r\nSET a{writer} {next}\r\nSET b{writer} {next}\r\nEXEC\r\n");
+            (request, &["+OK", "+QUEUED", "+QUEUED", "*2", "+OK", "+OK"])
+        };
+        let _ = stream.write_all(request.as_bytes());
+        for expected in replies {
+            let Some(Ok(reply)) = lines.next() else { return };
+            assert_eq!(reply, *expected);
+        }
         acknowledged.store(next, SeqCst);
     }
 }
@@ -43,7 +53,7 @@ fn kill_again_and_again(flags: &str, check: fn(i64, i64)) {
         let (address, mut client) = (server.address, server.client());
         for (writer, told) in acknowledged.iter().enumerate() {
             let [a, b] = counters(&mut client, writer);
-            assert_eq!(a, b, "half of a command was kept");
+            assert_eq!(a, b, "half of a command or a transaction was kept");
             check(told.swap(a, SeqCst), a);
         }
         thread::scope(|scope| {

@@ -5,14 +5,14 @@ use sealkv_journal::State;
 use super::spec::{Command, Flags, Scope};
 use super::{Call, Failure, Outcome};
 
-const LOADING: Failure = Failure::new("LOADING sealkv is loading the dataset in memory");
-const FENCED: Failure = Failure::new(
+pub(super) const LOADING: Failure = Failure::new("LOADING sealkv is loading the dataset in memory");
+pub(crate) const FENCED: Failure = Failure::new(
     "FENCED another instance has taken this store over, so this one serves nothing more",
 );
 const CLOSED: Failure = Failure::new("ERR the store is closed");
 
 #[cold]
-pub(super) fn check(call: &mut Call, command: &Command) -> Outcome {
+pub(super) fn check(call: &mut Call, command: &Command, arguments: &[&[u8]]) -> Outcome {
     match call.state {
         State::Serving => Ok(()),
         State::Loading if command.flags.has(Flags::LOADING) => Ok(()),
@@ -21,7 +21,7 @@ pub(super) fn check(call: &mut Call, command: &Command) -> Outcome {
             Err(format!("MISCONF writes are refused until the store can keep them again: {cause}")
                 .into())
         }
-        State::Outage(cause) if command.touches_data() && !is_settled(call, command) => {
+        State::Outage(cause) if command.touches_data() && !is_settled(call, command, arguments) => {
             Err(format!("MISCONF this read cannot be confirmed until the store recovers: {cause}")
                 .into())
         }
@@ -34,9 +34,9 @@ pub(super) fn check(call: &mut Call, command: &Command) -> Outcome {
 }
 
 /// Whether a read reveals only what a crash cannot undo.
-fn is_settled(call: &Call, command: &Command) -> bool {
+fn is_settled(call: &Call, command: &Command, arguments: &[&[u8]]) -> bool {
     call.shared.journal().is_none_or(|journal| {
-        let mut keys = command.keys.iter().flat_map(|spec| spec.find(call.arguments));
+        let mut keys = command.keys.iter().flat_map(|spec| spec.find(arguments));
         match command.scope {
             Scope::Keys => keys.all(|key| journal.is_settled(Some(key))),
             _ => journal.is_settled(None),

@@ -4,12 +4,17 @@
 
 use std::ops::Range;
 
+use sealkv_attest::Ownership;
 use sealkv_resp::Writer;
 use sealkv_store_core::Kind;
 
+use super::call::is;
 use super::{Call, Failure, Outcome};
-use crate::connection::{ReplySink, Wait};
+use crate::buffer::Buffer;
+use crate::connection::{ReplySink, Session, Wait};
+use crate::events::{Blocked, Fate, Ready, Waiter};
 use crate::long_double::LongDouble;
+use crate::ownership::Access;
 
 impl Call<'_, '_> {
     /// The uptime at which the time-out in this argument ends. It is in seconds, and 0 never ends.
@@ -30,15 +35,97 @@ impl Call<'_, '_> {
 
     /// Waits until one of the arguments at `positions` names a key of this `kind`, and then runs
     /// the handler again. At `deadline`, or at once where nothing may wait, the reply is `answer`.
-    #[allow(clippy::unnecessary_wraps)]
     pub(super) fn block(
         &mut self,
-        _positions: Range<usize>,
-        _kind: Kind,
+        positions: Range<usize>,
+        kind: Kind,
         deadline: u64,
         answer: fn(&mut Writer<ReplySink<'_>>),
     ) -> Outcome {
-        self.session.wait = Some(Wait::Replicas { deadline, answer });
+        if !self.workspace.is_nested {
+            let (mailbox, shared) = (self.mailbox()?, self.shared);
+            let client = (&*self.session, mailbox);
+            let blocked = Blocked::new(
+                &shared.hub.waiters,
+                &shared.budget,
+                client,
+                self.arguments,
+                positions,
+                kind,
+            )?;
+            self.session.blocked = Some(Box::new(blocked));
+        }
+        self.session.wait = Some(Wait::Deadline { deadline, answer });
         Ok(())
     }
+
+    /// Runs the commands that wait for the keys which are `ready`, first come first served. What
+    /// they write may make more keys ready.
+    #[cold]
+    pub fn serve_waiters(&mut self, ready: &Ready) {
+        let (engine, waiters) = (&self.shared.engine, &self.shared.hub.waiters);
+        let next_ready = || ready.borrow_mut().pop_front();
+        while let Some((keyspace, name)) = next_ready() {
+            let Ok(key) = engine.key(keyspace, &name) else { continue };
+            waiters.begin_serving(&key);
+            let mut after = 0;
+            while let Ok(Some(kind)) = self.store.peek(&key).map(|found| Some(found?.kind()))
+                && let Some((place, waiter)) = waiters.next(&key, kind, after)
+            {
+                after = place;
+                if self.serve(&waiter) {
+                    waiters.remove(&waiter);
+                    waiter.mailbox.ring();
+                }
+            }
+        }
+    }
+
+    /// Returns whether its command has come to an end.
+    fn serve(&mut self, waiter: &Waiter) -> bool {
+        let mut fate = waiter.fate();
+        let (Fate::Waiting, Some(access)) = (&*fate, self.access_of(waiter)) else { return false };
+        let Session { connection, peer, local, .. } = *self.session;
+        let mut session = Session::new(connection, waiter.client, peer, local, 0, access);
+        (session.protocol, session.keyspace) = (waiter.protocol, waiter.keyspace);
+        session.no_touch = waiter.no_touch;
+        let arguments: Vec<&[u8]> = waiter.arguments.iter().map(|argument| &**argument).collect();
+        let mut reply = Buffer::new(&self.shared.budget);
+        self.run_within(&arguments, Some((&mut session, &mut reply)));
+        if session.wait.is_none() {
+            *fate = Fate::Answered(reply);
+        }
+        session.wait.is_none()
+    }
+
+    /// What a waiter may do under the policy of now. `None` if its worker is about to close it.
+    fn access_of(&self, waiter: &Waiter) -> Option<Access> {
+        match &waiter.access {
+            _ if !waiter.is_encrypted && !self.regime.takes_plaintext() => None,
+            Access::Open if self.regime.ownership == Ownership::Development => Some(Access::Open),
+            Access::User(user) => self.regime.successor(user).map(Access::User),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn unblock(call: &mut Call) -> Outcome {
+    let with_error = match call.arguments[3..] {
+        [reason] if is(reason, "error") => true,
+        [reason] if !is(reason, "timeout") => {
+            return Err(Failure::new("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR"));
+        }
+        _ => false,
+    };
+    let waiters = &call.shared.hub.waiters;
+    let waiter = u64::try_from(call.integer(2)?).ok().and_then(|id| waiters.of_client(id));
+    let Some(waiter) = waiter else { return call.reply_count(0) };
+    let mut fate = waiter.fate();
+    let was_waiting = matches!(*fate, Fate::Waiting);
+    if was_waiting {
+        *fate = Fate::Unblocked { with_error };
+        waiters.remove(&waiter);
+        waiter.mailbox.ring();
+    }
+    call.reply_count(was_waiting.into())
 }

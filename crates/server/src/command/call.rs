@@ -6,14 +6,16 @@ use std::sync::Arc;
 
 use sealkv_journal::State;
 use sealkv_resp::{MAX_HEADER_LEN, Sink, Writer, parse_integer};
-use sealkv_store_core::{Error, Found, Key, Keyspace, Kind, Transaction, Write};
+use sealkv_store_core::{Error, Found, Key, Keyspace, Kind, Locks, Transaction, Write};
 
-use super::{Failure, Outcome, Plan, availability, multi};
-use crate::budget::{Budget, Lease};
+use super::spec::Handler;
+use super::{Command, Failure, Outcome, Plan, availability, multi, pubsub};
+use crate::budget::{Budget, Exhausted, Lease};
 use crate::buffer::Buffer;
 use crate::clock::Now;
 use crate::connection::{ReplySink, Session};
 use crate::counters::Tally;
+use crate::events::{Events, Inbox, Mailbox};
 use crate::long_double::MAX_TEXT_LEN;
 use crate::ownership::Regime;
 use crate::recycled::recycle;
@@ -22,11 +24,14 @@ use crate::server::{DATABASES, Shared};
 /// How many keys the engine stages at a time.
 pub(crate) const STAGE_WINDOW: usize = 32;
 
+/// The most keys of one request that are hashed before it runs.
+pub(crate) const MAX_HASHED_KEYS: usize = 1024;
+
 /// Moving this many bytes counts as much work as one small command.
 pub(super) const BYTES_PER_WORK: usize = 512;
 
 /// Room that is reserved before a command runs, so that a write never lacks it for a short reply.
-const SHORT_REPLY: usize = 128;
+pub(super) const SHORT_REPLY: usize = 128;
 
 const KEPT_WRITES: usize = 256;
 const NUMBER_TEXT: usize = MAX_TEXT_LEN + 16;
@@ -36,6 +41,13 @@ pub(crate) struct Workspace {
     /// The work done in this run. A small command counts 1.
     pub work: usize,
     pub tally: Tally,
+    /// Whether the last request ran a command that may have changed its session.
+    pub has_changed_session: bool,
+    /// Whether the last request was answered with confirmations of subscriptions.
+    pub has_pushed: bool,
+    /// Whether the running command is part of another, and so may not wait.
+    pub(super) is_nested: bool,
+    inbox: Arc<Inbox>,
     /// A value on its way from one key to another.
     pub(super) value: Buffer,
     pub(super) number_text: String,
@@ -45,10 +57,14 @@ pub(crate) struct Workspace {
 impl Workspace {
     pub const FOOTPRINT: usize = KEPT_WRITES * size_of::<Write<'_>>() + NUMBER_TEXT;
 
-    pub fn new(budget: &Arc<Budget>) -> Self {
+    pub fn new(budget: &Arc<Budget>, inbox: Arc<Inbox>) -> Self {
         Self {
             work: 0,
             tally: Tally::default(),
+            has_changed_session: false,
+            has_pushed: false,
+            is_nested: false,
+            inbox,
             value: Buffer::new(budget),
             number_text: String::with_capacity(NUMBER_TEXT),
             writes: Vec::with_capacity(KEPT_WRITES),
@@ -97,36 +113,104 @@ impl<'c, 'e> Call<'c, 'e> {
     #[inline]
     pub fn answer(&mut self, plan: Plan, len: usize) {
         let outcome = match plan {
-            Plan::Run(..) | Plan::UnknownCommand
-                if (self.session.in_refused_multi || matches!(plan, Plan::UnknownCommand))
-                    && let Some(refusal) = multi::refusal(self.arguments[0], self.session) =>
-            {
-                Err(refusal)
-            }
             Plan::Run(command, _)
-                if !matches!(self.state, State::Serving)
-                    && let Err(refusal) = availability::check(self, command) =>
+                if pubsub::is_listening(self.session)
+                    && let Err(refusal) = pubsub::check_listener(command) =>
             {
                 Err(refusal)
             }
-            Plan::Run(_, handler) => {
-                self.workspace.tally.commands += 1;
-                let room = self.reply.sink.reserve(SHORT_REPLY).map_err(Failure::from);
-                room.and_then(|()| handler(self)).and_then(|()| Ok(self.reply.sink.check()?))
-            }
-            _ => {
-                self.session.ended = matches!(plan, Plan::Malformed(_) | Plan::Http);
-                plan.refusal(self.arguments, &self.session.access).map_or(Ok(()), Err)
-            }
+            Plan::Run(command, handler) => self.run(command, handler),
+            _ => self.answer_without_running(plan),
         };
-        self.workspace.work += self.arguments.len().div_ceil(3).max(1)
-            + (len + self.reply.sink.len()) / BYTES_PER_WORK;
-        if let Err(failure) = outcome {
-            self.fail(&failure);
-        }
-        if self.session.wait.is_none() && !self.session.end_request() {
+        self.count_work(len);
+        let has_failed = outcome.map_err(|failure| self.fail(&failure)).is_err();
+        if self.session.wait.is_none()
+            && !self.session.end_request()
+            && (has_failed || !matches!(plan, Plan::Run(command, _) if pubsub::confirms(command)))
+        {
             self.reply.sink.take_back();
         }
+    }
+
+    #[inline]
+    fn run(&mut self, command: &Command, handler: Handler) -> Outcome {
+        if !matches!(self.state, State::Serving) {
+            availability::check(self, command, self.arguments)?;
+        }
+        self.workspace.tally.commands += 1;
+        self.reply.sink.reserve(SHORT_REPLY)?;
+        handler(self)?;
+        Ok(self.reply.sink.check()?)
+    }
+
+    fn answer_without_running(&mut self, plan: Plan) -> Outcome {
+        let outcome = if let Plan::Enqueue(command) = plan {
+            multi::enqueue(self, command)
+        } else {
+            self.session.ended = matches!(plan, Plan::Malformed(_) | Plan::Http);
+            plan.refusal(self.arguments, &self.session.access).map_or(Ok(()), Err)
+        };
+        outcome.map_err(|failure| multi::refused(self.session, self.arguments, failure))
+    }
+
+    #[inline]
+    fn count_work(&mut self, len: usize) {
+        self.workspace.work += self.arguments.len().div_ceil(3).max(1)
+            + (len + self.reply.sink.len()) / BYTES_PER_WORK;
+    }
+
+    /// Runs another request in this one's transaction, which must hold its locks. Its reply is the
+    /// next element of this one's, unless it is run for an `other` session, with a buffer for it.
+    pub(super) fn run_within(
+        &mut self,
+        arguments: &[&[u8]],
+        other: Option<(&mut Session, &mut Buffer)>,
+    ) {
+        let was_queued = other.is_none();
+        let (session, sink) = match other {
+            Some((session, buffer)) => (session, ReplySink::new(buffer)),
+            None => (&mut *self.session, self.reply.sink.element()),
+        };
+        let (mut keys, mut locks) =
+            (Vec::with_capacity(arguments.len().min(MAX_HASHED_KEYS)), Locks::NONE);
+        let plan = Plan::new(arguments, &self.shared.engine, session, &mut keys, &mut locks);
+        let was_nested = mem::replace(&mut self.workspace.is_nested, true);
+        let mut call = Call {
+            arguments,
+            keys: &keys,
+            store: self.store,
+            reply: Writer { sink, protocol: session.protocol },
+            session,
+            input: self.input,
+            workspace: self.workspace,
+            shared: self.shared,
+            regime: self.regime,
+            state: self.state,
+            now: self.now,
+        };
+        let outcome = match plan {
+            Plan::Run(command, handler) => {
+                call.workspace.has_changed_session |= command.may_change_session();
+                call.run(command, handler)
+            }
+            Plan::Denied(denial) if was_queued => Err(denial.failure_since_queued()),
+            _ => plan.refusal(arguments, &call.session.access).map_or(Ok(()), Err),
+        };
+        call.count_work(arguments.iter().map(|argument| argument.len()).sum());
+        if let Err(failure) = outcome {
+            call.fail(&failure);
+        }
+        self.workspace.is_nested = was_nested;
+    }
+
+    /// The connection's mailbox, which is made when it is first needed.
+    pub(super) fn mailbox(&mut self) -> Result<Arc<Mailbox>, Exhausted> {
+        if let Some(mailbox) = &self.session.mailbox {
+            return Ok(Arc::clone(mailbox));
+        }
+        let mailbox =
+            Mailbox::new(&self.shared.budget, &self.workspace.inbox, self.session.connection)?;
+        Ok(Arc::clone(self.session.mailbox.insert(mailbox)))
     }
 
     #[cold]
@@ -172,11 +256,20 @@ impl<'c, 'e> Call<'c, 'e> {
     ) -> Result<Option<T>, Failure> {
         let used = lookup == Lookup::Read && !self.session.no_touch;
         let found = if used { self.store.get(key)? } else { self.store.peek(key)? };
+        let Some(found) = found else {
+            self.count_miss(key, lookup);
+            return Ok(None);
+        };
+        self.workspace.tally.hits += u64::from(lookup != Lookup::Quiet);
+        read(found, &mut self.reply).map(Some)
+    }
+
+    #[inline]
+    pub(super) fn count_miss(&mut self, key: &Key<'_>, lookup: Lookup) {
         if lookup != Lookup::Quiet {
-            let tally = &mut self.workspace.tally;
-            *(if found.is_some() { &mut tally.hits } else { &mut tally.misses }) += 1;
+            self.workspace.tally.misses += 1;
+            self.notify(Events::KEY_MISS, "keymiss", key);
         }
-        found.map(|found| read(found, &mut self.reply)).transpose()
     }
 
     pub(super) fn exists(&mut self, key: &Key<'_>, lookup: Lookup) -> Result<bool, Failure> {

@@ -1,9 +1,10 @@
-//! `CONFIG GET`: the server's settings, under Redis's names where it has them.
+//! `CONFIG`: the server's settings, under Redis's names where it has them.
 
 use sealkv_resp::MAX_BULK_LEN;
 
 use super::call::is;
-use super::{Call, Outcome};
+use super::{Call, Failure, Outcome};
+use crate::events::Events;
 use crate::glob::{Glob, TooCostly};
 use crate::server::DATABASES;
 
@@ -18,14 +19,14 @@ pub(super) fn name_pattern(pattern: &[u8]) -> Result<Vec<u8>, TooCostly> {
     (pattern.len() <= MAX_PATTERN_LEN).then(|| pattern.to_ascii_lowercase()).ok_or(TooCostly)
 }
 
-pub(super) fn get(call: &mut Call) -> Outcome {
-    if call.arguments.len() - 2 > MAX_PATTERNS {
-        return Err(format!("ERR CONFIG GET takes at most {MAX_PATTERNS} patterns").into());
-    }
+const EVENTS: &str = "notify-keyspace-events";
+
+/// Every setting, with its value.
+fn settings(call: &Call) -> Vec<(&'static str, String)> {
     let (settings, stats) = (&call.shared.settings, call.store.stats());
     let (kept, limit) =
         (call.regime.arrangement.as_ref(), call.regime.memory_limit(call.shared.host_limit));
-    let all = [
+    let mut all = vec![
         ("appendfsync", kept.map(|it| it.fsync).unwrap_or_default().to_string()),
         ("appendonly", if kept.is_some() { "yes" } else { "no" }.to_owned()),
         ("bind", settings.host.bind.clone()),
@@ -35,7 +36,7 @@ pub(super) fn get(call: &mut Call) -> Outcome {
         ("maxclients", call.regime.max_connections(settings.max_connections).to_string()),
         ("maxmemory", limit.max_bytes.unwrap_or(0).to_string()),
         ("maxmemory-policy", limit.policy.to_string()),
-        ("notify-keyspace-events", String::new()),
+        (EVENTS, call.shared.hub.channels.events().to_string()),
         ("port", settings.host.port.to_string()),
         ("proto-max-bulk-len", MAX_BULK_LEN.to_string()),
         ("save", String::new()),
@@ -43,8 +44,19 @@ pub(super) fn get(call: &mut Call) -> Outcome {
         ("timeout", "0".to_owned()),
         ("trusted-memory", stats.trusted_memory_budget.to_string()),
     ];
+    for knob in &call.shared.tunables.0 {
+        all.extend(knob.names.iter().map(|name| (*name, knob.get().to_string())));
+    }
+    all
+}
+
+pub(super) fn get(call: &mut Call) -> Outcome {
+    if call.arguments.len() - 2 > MAX_PATTERNS {
+        return Err(format!("ERR CONFIG GET takes at most {MAX_PATTERNS} patterns").into());
+    }
+    let all = settings(call);
     // A setting that is asked for by name is answered in the client's spelling.
-    let mut chosen = all.each_ref().map(|_| None);
+    let mut chosen = vec![None; all.len()];
     for &argument in &call.arguments[2..] {
         let is_pattern = argument.iter().any(|byte| b"*?[".contains(byte));
         let pattern = if is_pattern { name_pattern(argument)? } else { Vec::new() };
@@ -66,4 +78,44 @@ pub(super) fn get(call: &mut Call) -> Outcome {
         }
     }
     Ok(())
+}
+
+pub(super) fn set(call: &mut Call) -> Outcome {
+    let (pairs, []) = call.arguments[2..].as_chunks::<2>() else { return Err(Failure::SYNTAX) };
+    let failed = |name: &[u8], cause: &str| {
+        let before = "ERR CONFIG SET failed (possibly related to argument '";
+        Failure::quoting(before, name, &format!("') - {cause}"))
+    };
+    call.workspace.work += 16;
+    let (all, mut chosen) = (settings(call), Vec::<(&str, _, _, _)>::new());
+    for &[name, text] in pairs {
+        let mut knobs = call.shared.tunables.0.iter();
+        let knob = knobs.find(|knob| knob.names.iter().any(|known| is(name, known)));
+        let known = match knob {
+            Some(knob) => knob.names[0],
+            None if is(name, EVENTS) => EVENTS,
+            None if all.iter().any(|(known, _)| is(name, known)) => {
+                return Err(failed(name, "can't set immutable config"));
+            }
+            None => {
+                let before = "ERR Unknown option or number of arguments for CONFIG SET - '";
+                return Err(Failure::quoting(before, name, "'"));
+            }
+        };
+        if chosen.iter().any(|(earlier, ..)| *earlier == known) {
+            return Err(failed(name, "duplicate parameter"));
+        }
+        chosen.push((known, name, knob, text));
+    }
+    let (mut events, mut values) = (None, Vec::new());
+    for (_, name, knob, text) in chosen {
+        let name = &name.to_ascii_lowercase();
+        match knob {
+            Some(knob) => values.push((knob, knob.parse(text).map_err(|it| failed(name, &it))?)),
+            None => events = Some(Events::parse(text).map_err(|it| failed(name, it))?),
+        }
+    }
+    values.into_iter().for_each(|(knob, value)| knob.set(value));
+    events.into_iter().for_each(|events| call.shared.hub.channels.choose_events(events));
+    call.reply_ok()
 }

@@ -4,13 +4,18 @@ use sealkv_resp::{Protocol, Writer, parse_integer};
 use sealkv_store_core::Keyspace;
 
 use super::call::is;
-use super::{Call, Failure, Outcome, client, login};
+use super::{Call, Failure, Outcome, client, login, pubsub};
 use crate::connection::{Replies, ReplySink, Wait, write_logs};
 use crate::ownership::Access;
 use crate::server::REDIS_VERSION;
 
 pub(super) fn ping(call: &mut Call) -> Outcome {
     match call.arguments {
+        [_] | [_, _] if pubsub::is_listening(call.session) => {
+            call.reply.array(2);
+            call.reply.bulk("pong");
+            call.reply.bulk(call.arguments.get(1).copied().unwrap_or_default());
+        }
         [_] => call.reply.simple("PONG"),
         [_, message] => call.reply.bulk(message),
         _ => return Err(Failure::wrong_arity("ping")),
@@ -35,6 +40,7 @@ pub(super) fn quit(call: &mut Call) -> Outcome {
 
 pub(super) fn reset(call: &mut Call) -> Outcome {
     let session = &mut *call.session;
+    session.leave_modes();
     session.keyspace = Keyspace(0);
     session.protocol = Protocol::Resp2;
     session.name = None;
@@ -125,12 +131,13 @@ pub(super) fn waitaof(call: &mut Call) -> Outcome {
         None if local == 1 => Err(Failure::new(
             "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
         )),
-        Some(journal) if local == 1 => {
+        Some(journal) if local == 1 && !call.workspace.is_nested => {
             let (barrier, wants_replicas) = (journal.barrier(), replicas > 0);
             call.session.wait = Some(Wait::Log { barrier, deadline, wants_replicas });
             Ok(())
         }
-        Some(journal) if journal.status().unwitnessed_bytes == 0 => {
+        // The writes of a running transaction are not in the log yet.
+        Some(journal) if journal.status().unwitnessed_bytes == 0 && !call.workspace.is_nested => {
             wait_for(call, replicas, deadline, write_logs::<1>)
         }
         _ => wait_for(call, replicas, deadline, write_logs::<0>),
@@ -145,7 +152,7 @@ fn wait_for(
     answer: fn(&mut Writer<ReplySink<'_>>),
 ) -> Outcome {
     if replicas > 0 {
-        call.session.wait = Some(Wait::Replicas { deadline, answer });
+        call.session.wait = Some(Wait::Deadline { deadline, answer });
     } else {
         answer(&mut call.reply);
     }

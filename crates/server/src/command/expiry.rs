@@ -3,6 +3,7 @@
 use sealkv_store_core::{Key, UnixMillis};
 
 use super::call::{Lookup, is};
+use super::notify::Events;
 use super::{Call, Failure, Outcome};
 
 /// How a client states a time.
@@ -57,10 +58,23 @@ pub(super) fn change(
     key: &Key<'_>,
     expiry: Option<UnixMillis>,
 ) -> Result<bool, Failure> {
-    if expiry.is_some_and(|expiry| expiry.0 <= call.store.now().0) {
-        return Ok(call.store.remove(key)?);
+    let (existed, class, event) = match expiry {
+        Some(expiry) if expiry <= call.store.now() => {
+            (call.store.remove(key)?, Events::EXPIRED, "expired")
+        }
+        Some(_) => (call.store.set_expiry(key, expiry)?, Events::GENERIC, "expire"),
+        None => (call.store.set_expiry(key, None)?, Events::GENERIC, "persist"),
+    };
+    if existed {
+        call.notify(class, event, key);
     }
-    Ok(call.store.set_expiry(key, expiry)?)
+    Ok(existed)
+}
+
+/// Takes away a key's expiry. Returns whether it had one.
+pub(super) fn clear(call: &mut Call, key: &Key<'_>) -> Result<bool, Failure> {
+    let expiry = call.find(key, Lookup::Quiet, |found, _| Ok(found.expiry()))?;
+    Ok(expiry.flatten().is_some() && change(call, key, None)?)
 }
 
 pub(super) fn expire(call: &mut Call) -> Outcome {
@@ -108,9 +122,7 @@ fn set(call: &mut Call, command: &str, unit: TimeUnit) -> Outcome {
 }
 
 pub(super) fn persist(call: &mut Call) -> Outcome {
-    let key = &call.keys[0];
-    let expiry = call.find(key, Lookup::Quiet, |found, _| Ok(found.expiry()))?;
-    let changed = expiry.flatten().is_some() && change(call, key, None)?;
+    let changed = clear(call, &call.keys[0])?;
     call.reply_count(changed.into())
 }
 

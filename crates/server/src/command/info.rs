@@ -10,6 +10,7 @@ use sealkv_store_core::{Keyspace, Stats};
 use super::call::is;
 use super::owner::job_name;
 use super::{Call, Outcome};
+use crate::events::Topic;
 use crate::server::{DATABASES, REDIS_VERSION};
 
 type Section = fn(&mut Report, &Call, &Stats);
@@ -86,8 +87,7 @@ fn server(report: &mut Report, call: &Call, _: &Stats) {
 
 fn clients(report: &mut Report, call: &Call, _: &Stats) {
     report.field("connected_clients", call.shared.counters.connected.get());
-    // Tools need the field. No command blocks on a key.
-    report.field("blocked_clients", 0);
+    report.field("blocked_clients", call.shared.hub.waiters.count());
     report.field("maxclients", call.regime.max_connections(call.shared.settings.max_connections));
 }
 
@@ -175,6 +175,11 @@ fn statistics(report: &mut Report, call: &Call, stats: &Stats) {
     report.field("evicted_clients", counters.connections_evicted.get());
     report.field("keyspace_hits", counters.hits.get());
     report.field("keyspace_misses", counters.misses.get());
+    let channels = &call.shared.hub.channels;
+    report.field("pubsub_channels", channels.count(Topic::Channel));
+    report.field("pubsub_patterns", channels.count(Topic::Pattern));
+    report.field("pubsubshard_channels", channels.count(Topic::Shard));
+    report.field("client_output_buffer_limit_disconnections", counters.subscribers_dropped.get());
     report.field("acl_access_denied_auth", counters.failed_logins.get());
     report.field("total_error_replies", counters.errors.get());
 }

@@ -177,7 +177,9 @@ fn write_keys(
 ) -> Outcome {
     let request = &call.arguments[2..];
     let command = match Plan::resolve(request) {
-        Plan::Run(command, _) | Plan::WrongArity(command) if command.keys.is_empty() => {
+        Plan::Run(command, _) | Plan::WrongArity(command)
+            if command.keys.iter().all(|spec| spec.usage == ["not_key"]) =>
+        {
             return Err(Failure::new("ERR The command has no key arguments"));
         }
         Plan::Run(command, _) => command,

@@ -91,7 +91,6 @@ impl KeySpec {
     }
 
     /// Finds the keys by `locator`, while `COMMAND` shows the specification.
-    #[allow(dead_code, reason = "Redis's vocabulary is kept whole")]
     pub(super) const fn located_by(self, locator: Locator) -> Self {
         Self { locator: Some(locator), ..self }
     }

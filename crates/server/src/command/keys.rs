@@ -1,9 +1,13 @@
 //! Commands on keys of any type, and on whole databases.
 
+use std::collections::BTreeSet;
+
 use sealkv_store_core::{Key, Keyspace, Kind, Value, Write};
 
 use super::call::{BYTES_PER_WORK, Lookup, is, read_whole};
+use super::notify::Events;
 use super::{Call, Failure, Outcome};
+use crate::budget::Lease;
 
 const SAME_OBJECT: Failure = Failure::new("ERR source and destination objects are the same");
 const NO_SUCH_KEY: Failure = Failure::new("ERR no such key");
@@ -14,10 +18,32 @@ pub(super) fn kind_name(kind: Kind) -> &'static str {
 
 pub(super) fn del(call: &mut Call) -> Outcome {
     let removed = match call.keys {
-        [key] => call.store.remove(key)?.into(),
+        [key] => {
+            let existed = call.store.remove(key)?;
+            if existed {
+                call.notify(Events::GENERIC, "del", key);
+            }
+            existed.into()
+        }
+        _ if call.shared.hub.channels.wants(Events::GENERIC) => remove_and_notify(call)?,
         _ => call.apply(call.every_key(1).map(|key| key.map(Write::Remove)))?,
     };
     call.reply_count(removed)
+}
+
+/// Removes all keys or none, and announces once each that existed.
+fn remove_and_notify(call: &mut Call) -> Result<usize, Failure> {
+    let _lease = Lease::fixed(&call.shared.budget, call.arguments.len() * 4 * size_of::<&[u8]>())?;
+    let mut present = BTreeSet::new();
+    for key in call.every_key(1) {
+        let key = key?;
+        present.extend(call.exists(&key, Lookup::Quiet)?.then_some(key.bytes()));
+    }
+    let removed = call.apply(call.every_key(1).map(|key| key.map(Write::Remove)))?;
+    for key in call.every_key(1).flatten().filter(|key| present.remove(key.bytes())) {
+        call.notify(Events::GENERIC, "del", &key);
+    }
+    Ok(removed)
 }
 
 pub(super) fn exists(call: &mut Call) -> Outcome {
@@ -62,8 +88,13 @@ fn rename_if(call: &mut Call, replace: bool) -> Result<bool, Failure> {
     if !call.exists(&source, Lookup::Quiet)? {
         return Err(NO_SUCH_KEY);
     }
-    Ok(source.bytes() != target.bytes()
-        && transfer(call, target, Transfer { replace, keep_source: false })?)
+    let renamed = source.bytes() != target.bytes()
+        && transfer(call, target, Transfer { replace, keep_source: false })?;
+    if renamed {
+        call.notify(Events::GENERIC, "rename_from", &source);
+        call.notify(Events::GENERIC, "rename_to", &target);
+    }
+    Ok(renamed)
 }
 
 pub(super) fn copy(call: &mut Call) -> Outcome {
@@ -101,6 +132,12 @@ fn transfer_to(call: &mut Call, keyspace: Keyspace, name: &[u8], how: Transfer) 
     }
     let target = call.shared.engine.key(keyspace, name)?;
     let done = transfer(call, target, how)?;
+    if done && how.keep_source {
+        call.notify(Events::GENERIC, "copy_to", &target);
+    } else if done {
+        call.notify(Events::GENERIC, "move_from", &call.keys[0]);
+        call.notify(Events::GENERIC, "move_to", &target);
+    }
     call.reply_count(done.into())
 }
 

@@ -17,7 +17,8 @@ pub(super) fn throttled<T>(
     let attempt = call.shared.throttle.attempt(call.session.peer.ip(), call.now.uptime, check);
     let refusal = "ERR too many failed logins from this address; try again in a few seconds";
     let (outcome, answer_at) = attempt.ok_or(Failure::new(refusal))?;
-    call.session.silent_until = (answer_at > call.now.uptime).then_some(answer_at);
+    call.session.silent_until =
+        (answer_at > call.now.uptime).then_some(answer_at).max(call.session.silent_until);
     if outcome.is_none() {
         call.shared.counters.failed_logins.add(1);
     }

@@ -23,16 +23,19 @@ mod numbers;
 mod owner;
 mod persistence;
 mod plan;
+mod pubsub;
 mod scan;
 mod spec;
 mod strings;
 mod syntax;
 mod table;
 
-pub(crate) use call::{Call, STAGE_WINDOW, Workspace};
+pub(crate) use availability::FENCED;
+pub(crate) use call::{Call, MAX_HASHED_KEYS, STAGE_WINDOW, Workspace};
 pub(crate) use failure::Failure;
 pub(crate) use introspection::find_by_full_name;
+pub(crate) use multi::Queue;
 pub(crate) use plan::Plan;
-pub(crate) use spec::{Categories, Command, Flags};
+pub(crate) use spec::{Audience, Categories, Command, Flags};
 
 type Outcome = Result<(), Failure>;

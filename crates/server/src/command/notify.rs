@@ -1,27 +1,30 @@
-//! Keyspace notifications.
+//! Keyspace notifications for what commands do. Those for expiry and eviction come from the engine.
 
-#![allow(dead_code)]
-
+use sealkv_journal::State;
 use sealkv_store_core::Key;
 
 use super::Call;
-
-/// Classes of events, as `notify-keyspace-events` chooses them.
-#[derive(Clone, Copy)]
-pub(crate) struct Events(u16);
-
-impl Events {
-    pub const GENERIC: Self = Self(1);
-    pub const STRING: Self = Self(1 << 1);
-    pub const LIST: Self = Self(1 << 2);
-    pub const SET: Self = Self(1 << 3);
-    pub const HASH: Self = Self(1 << 4);
-    pub const SORTED_SET: Self = Self(1 << 5);
-    pub const STREAM: Self = Self(1 << 8);
-}
+pub(super) use crate::events::Events;
 
 impl Call<'_, '_> {
     /// Announces a change that has been made.
-    #[allow(clippy::unused_self)]
-    pub(super) fn notify(&mut self, _class: Events, _event: &'static str, _key: &Key<'_>) {}
+    #[inline]
+    pub(super) fn notify(&mut self, class: Events, event: &'static str, key: &Key<'_>) {
+        let channels = &self.shared.hub.channels;
+        if channels.wants(class) {
+            self.workspace.work += 2;
+            channels.notify(
+                &self.shared.budget,
+                event,
+                (key.keyspace(), key.bytes()),
+                self.reveals(),
+            );
+        }
+    }
+
+    /// Whether a message that is sent now must wait for the writes before it. In an outage there
+    /// are none to wait for.
+    pub(super) fn reveals(&self) -> bool {
+        self.shared.folder.is_some() && matches!(self.state, State::Serving)
+    }
 }

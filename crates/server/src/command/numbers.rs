@@ -4,6 +4,7 @@ use sealkv_resp::{Decimal, parse_integer};
 use sealkv_store_core::Value;
 
 use super::call::{Lookup, read_whole, require_string};
+use super::notify::Events;
 use super::{Call, Failure, Outcome};
 use crate::long_double::{LongDouble, MAX_TEXT_LEN};
 
@@ -41,6 +42,7 @@ fn add(call: &mut Call, amount: i64) -> Outcome {
     let sum = number.checked_add(amount);
     let sum = sum.ok_or(Failure::new("ERR increment or decrement would overflow"))?;
     call.store.put(key, Value { expiry, ..Value::string(Decimal::from(sum).as_bytes()) })?;
+    call.notify(Events::STRING, "incrby", key);
     call.reply.integer(sum);
     Ok(())
 }
@@ -67,5 +69,7 @@ pub(super) fn incrbyfloat(call: &mut Call) -> Outcome {
 
     call.reply.bulk(&text);
     call.reply.sink.check()?;
-    Ok(call.store.put(key, Value { expiry, ..Value::string(text.as_bytes()) })?)
+    call.store.put(key, Value { expiry, ..Value::string(text.as_bytes()) })?;
+    call.notify(Events::STRING, "incrbyfloat", key);
+    Ok(())
 }

@@ -12,6 +12,8 @@ use crate::ownership::{Access, Denial};
 #[derive(Clone, Copy)]
 pub(crate) enum Plan {
     Run(&'static Command, Handler),
+    /// A request between `MULTI` and its end.
+    Enqueue(&'static Command),
     /// A blank line, which gets no reply.
     Blank,
     UnknownCommand,
@@ -40,6 +42,12 @@ impl Plan {
         if let Err(denial) = session.access.admit(command, arguments) {
             return Self::Denied(denial);
         }
+        if session.queue.is_some() && !matches!(command.name, "exec" | "discard" | "quit" | "reset")
+        {
+            let mut names = command.keys.iter().flat_map(|spec| spec.find(arguments));
+            let checked = names.try_for_each(|name| engine.key(session.keyspace, name).map(drop));
+            return checked.map_or_else(Self::BadKey, |()| Self::Enqueue(command));
+        }
         let writes = command.flags.has(Flags::WRITE);
         for spec in command.keys {
             for bytes in spec.find(arguments) {
@@ -54,7 +62,7 @@ impl Plan {
                 }
             }
         }
-        if command.scope == Scope::Store {
+        if matches!(command.scope, Scope::Store | Scope::Queue) {
             *locks = Locks::ALL;
         }
         plan
@@ -83,7 +91,11 @@ impl Plan {
     /// Whether the next request cannot be planned until this one has run.
     pub fn ends_turn(self) -> bool {
         match self {
-            Self::Run(command, _) => command.scope == Scope::Session,
+            Self::Run(command, _) => matches!(command.scope, Scope::Session | Scope::Queue),
+            // A refused `EXEC` ends its transaction.
+            Self::WrongArity(command) | Self::Denied(Denial::Command(command)) => {
+                command.scope == Scope::Queue
+            }
             _ => matches!(self, Self::Malformed(_)),
         }
     }
@@ -97,7 +109,7 @@ impl Plan {
     #[cold]
     pub(super) fn refusal(self, arguments: &[&[u8]], access: &Access) -> Option<Failure> {
         Some(match self {
-            Self::Run(..) | Self::Blank | Self::Http => return None,
+            Self::Run(..) | Self::Enqueue(_) | Self::Blank | Self::Http => return None,
             Self::UnknownCommand => unknown_command(arguments),
             Self::UnknownSubcommand(command) => {
                 let advice = format!("'. Try {} HELP.", command.name.to_ascii_uppercase());

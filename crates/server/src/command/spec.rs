@@ -99,12 +99,26 @@ pub(crate) enum Scope {
     Keys,
     /// The whole store.
     Store,
+    /// The whole store, for the commands of a transaction, which may do what any other scope allows.
+    Queue,
     /// Nothing; but it may change a setting of the connection.
     Settings,
     /// Nothing; but it may change the database or the user, under which later requests are planned.
     Session,
     /// Nothing, in a batch of its own, so that its handler may lock the whole store by itself.
     Alone,
+}
+
+/// The channels that a command names, for the ACL.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Audience {
+    Nobody,
+    /// Its first argument.
+    Channel,
+    /// All its arguments.
+    Channels,
+    /// All its arguments, as patterns.
+    Patterns,
 }
 
 pub(crate) type Handler = fn(&mut Call<'_, '_>) -> Outcome;
@@ -120,6 +134,7 @@ pub(crate) struct Command {
     /// Those that the flags do not imply.
     categories: Categories,
     pub keys: &'static [KeySpec],
+    pub audience: Audience,
     pub scope: Scope,
     /// Hints for cluster clients.
     pub tips: &'static [&'static str],
@@ -154,6 +169,7 @@ impl Group {
             flags: Flags::NONE,
             categories: Categories::NONE,
             keys: &[],
+            audience: Audience::Nobody,
             scope: Scope::Keys,
             tips: &[],
             subcommands: &[],
@@ -167,6 +183,10 @@ impl Group {
 impl Command {
     pub(super) const fn keys(self, keys: &'static [KeySpec]) -> Self {
         Self { keys, ..self }
+    }
+
+    pub(super) const fn audience(self, audience: Audience) -> Self {
+        Self { audience, ..self }
     }
 
     pub(super) const fn scope(self, scope: Scope) -> Self {
@@ -206,6 +226,11 @@ impl Command {
     /// Whether its reply reveals keys or values, or acknowledges a change to them.
     pub fn touches_data(&self) -> bool {
         self.flags.has(Flags::WRITE.and(Flags::READONLY))
+    }
+
+    /// Whether its reply must wait for the journal.
+    pub fn reveals_data(&self) -> bool {
+        self.touches_data() || self.scope == Scope::Queue
     }
 
     pub fn may_change_session(&self) -> bool {

@@ -4,6 +4,7 @@ use sealkv_store_core::{Key, Kind, MAX_VALUE_LEN, UnixMillis, Value, Write};
 
 use super::call::{BYTES_PER_WORK, Lookup, is, require_string, write_bulk};
 use super::expiry::TimeUnit;
+use super::notify::Events;
 use super::{Call, Failure, Outcome};
 
 /// What is to become of a key's expiry.
@@ -85,6 +86,7 @@ pub(super) fn get(call: &mut Call) -> Outcome {
 pub(super) fn set(call: &mut Call) -> Outcome {
     if let [_, _, value] = call.arguments {
         call.store.put(&call.keys[0], Value::string(value))?;
+        call.notify(Events::STRING, "set", &call.keys[0]);
         return call.reply_ok();
     }
     let options = Options::parse(call.arguments, 3, "keepttl")?;
@@ -140,9 +142,13 @@ fn write(call: &mut Call, command: &str, bytes: &[u8], options: Options) -> Resu
         }
     }
     if deadline.is_some_and(|deadline| deadline.0 <= call.store.now().0) {
-        call.store.remove(key)?;
+        super::expiry::change(call, key, deadline)?;
     } else {
         call.store.put(key, Value { expiry, ..Value::string(bytes) })?;
+        call.notify(Events::STRING, "set", key);
+        if deadline.is_some() {
+            call.notify(Events::GENERIC, "expire", key);
+        }
     }
     Ok(true)
 }
@@ -151,6 +157,7 @@ pub(super) fn getdel(call: &mut Call) -> Outcome {
     let key = &call.keys[0];
     if reply_value(call, key)? {
         call.store.remove(key)?;
+        call.notify(Events::GENERIC, "del", key);
     }
     Ok(())
 }
@@ -161,9 +168,11 @@ pub(super) fn getex(call: &mut Call) -> Outcome {
         return Err(Failure::SYNTAX);
     }
     let (key, deadline) = (&call.keys[0], options.deadline(call, "getex")?);
-    if reply_value(call, key)? && options.lifetime != Lifetime::Unstated {
-        super::expiry::change(call, key, deadline)?;
-    }
+    match (reply_value(call, key)?, options.lifetime) {
+        (false, _) | (_, Lifetime::Unstated) => false,
+        (true, Lifetime::Opposite) => super::expiry::clear(call, key)?,
+        (true, Lifetime::Until(..)) => super::expiry::change(call, key, deadline)?,
+    };
     Ok(())
 }
 
@@ -206,7 +215,11 @@ fn require_pairs(call: &Call, command: &str) -> Outcome {
 
 fn write_pairs(call: &mut Call) -> Outcome {
     let pairs = call.every_key(2).zip(call.arguments[2..].iter().step_by(2));
-    call.apply(pairs.map(|(key, value)| Ok(Write::Put(key?, Value::string(value))))).map(drop)
+    call.apply(pairs.map(|(key, value)| Ok(Write::Put(key?, Value::string(value)))))?;
+    if call.shared.hub.channels.wants(Events::STRING) {
+        call.every_key(2).flatten().for_each(|key| call.notify(Events::STRING, "set", &key));
+    }
+    Ok(())
 }
 
 fn length(call: &mut Call, lookup: Lookup) -> Result<Option<usize>, Failure> {
@@ -221,19 +234,25 @@ pub(super) fn strlen(call: &mut Call) -> Outcome {
 pub(super) fn append(call: &mut Call) -> Outcome {
     let bytes = call.arguments[2];
     match length(call, Lookup::Quiet)? {
-        Some(len) => write_at(call, len, bytes, len),
+        Some(len) => write_at(call, len, bytes, len)?,
         None => {
             call.store.put(&call.keys[0], Value::string(bytes))?;
-            call.reply_count(bytes.len())
+            call.reply_count(bytes.len())?;
         }
     }
+    call.notify(Events::STRING, "append", &call.keys[0]);
+    Ok(())
 }
 
 pub(super) fn setrange(call: &mut Call) -> Outcome {
     let offset = usize::try_from(call.integer(2)?);
     let offset = offset.map_err(|_| Failure::new("ERR offset is out of range"))?;
     let len = length(call, Lookup::Quiet)?.unwrap_or(0);
-    write_at(call, offset, call.arguments[3], len)
+    write_at(call, offset, call.arguments[3], len)?;
+    if !call.arguments[3].is_empty() {
+        call.notify(Events::STRING, "setrange", &call.keys[0]);
+    }
+    Ok(())
 }
 
 /// Writes into a value that has `len` bytes, and answers its new length.

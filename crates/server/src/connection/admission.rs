@@ -22,7 +22,8 @@ impl Connection {
             Access::User(user) => new.successor(user).map(Access::User),
             other => Some(other.clone()),
         };
-        match access {
+        let subscriptions = self.session.subscriptions.as_deref();
+        match access.filter(|access| subscriptions.is_none_or(|all| access.may_keep(all))) {
             Some(access) => self.session.access = access,
             None => self.abort(),
         }

@@ -5,6 +5,7 @@
 
 mod admission;
 mod gate;
+mod mail;
 mod output;
 mod session;
 mod table;
@@ -76,6 +77,8 @@ impl Connection {
         }
         self.input.release();
         (self.session.wait, self.session.backup) = (None, None);
+        self.session.blocked = None;
+        self.session.leave_modes();
     }
 
     /// Like [`Connection::finish`], with one last error.
@@ -135,7 +138,8 @@ impl Connection {
     }
 
     pub fn largest_lease(&self) -> usize {
-        self.input.capacity().max(self.output.largest_lease()).max(self.transport.largest_lease())
+        let others = self.transport.largest_lease().max(self.session.largest_lease());
+        self.input.capacity().max(self.output.largest_lease()).max(others)
     }
 
     /// Gives back the capacity that holds nothing.

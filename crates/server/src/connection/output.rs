@@ -28,6 +28,8 @@ pub(crate) struct Output {
     gate: Gate,
     /// Where the last reply ends that tells of a change to the session.
     session_changed_until: u64,
+    /// Where the last message or confirmation ends. Those do not stand for one request each.
+    pushed_until: u64,
     /// The replies that were given up, and whose errors are not queued yet.
     owed: usize,
     /// How many bytes have left the queue so far.
@@ -45,6 +47,7 @@ impl Output {
             credit: 0,
             gate: Gate::default(),
             session_changed_until: 0,
+            pushed_until: 0,
             owed: 0,
             sent: 0,
             unwritten: 0,
@@ -57,8 +60,7 @@ impl Output {
     #[inline]
     pub fn reply(&mut self, request_len: usize, protocol: Protocol) -> Writer<ReplySink<'_>> {
         self.credit += request_len;
-        let start = self.queue.len();
-        Writer { sink: ReplySink { queue: &mut self.queue, start, refused: None }, protocol }
+        Writer { sink: ReplySink::new(&mut self.queue), protocol }
     }
 
     /// Queues an error that answers no request.
@@ -89,15 +91,24 @@ impl Output {
         self.session_changed_until = self.end();
     }
 
-    /// Drops the replies that are still held, and owes an error for each. Returns whether one of
-    /// them told of a change to the session.
+    /// Notes that the queue ends with a message or a confirmation.
+    pub fn mark_push(&mut self) {
+        self.pushed_until = self.end();
+    }
+
+    /// Drops the replies that are still held, and owes an error for each. Returns whether the
+    /// connection must end: one of them told of a change to the session, or there was a push among
+    /// them, in which case they cannot be counted.
     pub fn give_up(&mut self, released: Ticket) -> bool {
         let kept = self.ready(released);
-        self.owed += count_replies(&self.queue.as_slice()[kept..]);
+        let loses_push = mem::take(&mut self.pushed_until) > self.sent + kept as u64;
+        if !loses_push {
+            self.owed += count_replies(&self.queue.as_slice()[kept..]);
+        }
         self.queue.truncate(kept);
         self.gate = Gate::default();
         self.credit = self.credit.min(kept);
-        mem::take(&mut self.session_changed_until) > self.end()
+        mem::take(&mut self.session_changed_until) > self.end() || loses_push
     }
 
     /// Queues the errors that are owed, a few at a time: they can be far longer than what they
@@ -225,7 +236,17 @@ pub(crate) struct ReplySink<'a> {
     refused: Option<Exhausted>,
 }
 
-impl ReplySink<'_> {
+impl<'a> ReplySink<'a> {
+    #[inline]
+    pub fn new(queue: &'a mut Buffer) -> Self {
+        Self { start: queue.len(), queue, refused: None }
+    }
+
+    /// A reply that is the next element of this one.
+    pub fn element(&mut self) -> ReplySink<'_> {
+        ReplySink::new(self.queue)
+    }
+
     #[inline]
     pub fn reserve(&mut self, more: usize) -> Result<(), Exhausted> {
         self.queue.reserve(more)

@@ -3,12 +3,15 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use sealkv_actors::ConnectionId;
 use sealkv_attest::Digest;
 use sealkv_resp::Protocol;
 use sealkv_store_core::Keyspace;
 
 use super::{Download, Wait};
 use crate::budget::Lease;
+use crate::command::Queue;
+use crate::events::{Blocked, Mailbox, Subscriptions, Watches};
 use crate::ownership::Access;
 use crate::restore::Attempt;
 
@@ -30,6 +33,7 @@ pub(crate) struct Label {
 }
 
 pub(crate) struct Session {
+    pub connection: ConnectionId,
     pub client_id: u64,
     pub peer: SocketAddr,
     pub local: SocketAddr,
@@ -58,14 +62,22 @@ pub(crate) struct Session {
     pub backup: Option<Box<Download>>,
     /// The restore that it ordered, which does not count as finished until this is dropped.
     pub restore: Option<Arc<Attempt>>,
-    /// Whether it is between a refused `MULTI` and its `EXEC`.
-    pub in_refused_multi: bool,
+    /// `Some` between `MULTI` and its end.
+    pub queue: Option<Box<Queue>>,
+    pub watches: Option<Box<Watches>>,
+    /// `Some` while it has any.
+    pub subscriptions: Option<Box<Subscriptions>>,
+    /// `Some` while its wait is for keys.
+    pub blocked: Option<Box<Blocked>>,
+    /// It gets one when it first subscribes or blocks.
+    pub mailbox: Option<Arc<Mailbox>>,
     /// Whether no further request may run.
     pub ended: bool,
 }
 
 impl Session {
     pub fn new(
+        connection: ConnectionId,
         client_id: u64,
         peer: SocketAddr,
         local: SocketAddr,
@@ -73,6 +85,7 @@ impl Session {
         access: Access,
     ) -> Self {
         Self {
+            connection,
             client_id,
             peer,
             local,
@@ -94,9 +107,33 @@ impl Session {
             wait: None,
             backup: None,
             restore: None,
-            in_refused_multi: false,
+            queue: None,
+            watches: None,
+            subscriptions: None,
+            blocked: None,
+            mailbox: None,
             ended: false,
         }
+    }
+
+    /// Ends its transaction, its watches and its subscriptions.
+    pub fn leave_modes(&mut self) {
+        (self.queue, self.watches, self.subscriptions) = (None, None, None);
+    }
+
+    pub fn largest_lease(&self) -> usize {
+        let leases = [
+            self.queue.as_ref().map(|queue| queue.bytes.capacity()),
+            self.watches.as_ref().map(|watches| watches.lease.bytes()),
+            self.subscriptions.as_ref().map(|subscriptions| subscriptions.lease.bytes()),
+            self.blocked.as_ref().map(|blocked| blocked.lease.bytes()),
+        ];
+        leases.into_iter().flatten().max().unwrap_or(0)
+    }
+
+    #[inline]
+    pub fn has_mail(&self) -> bool {
+        self.mailbox.as_ref().is_some_and(|mailbox| mailbox.has_mail())
     }
 
     /// Ends a request, and says whether the client wants its reply.

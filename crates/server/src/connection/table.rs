@@ -11,6 +11,7 @@ use std::sync::Arc;
 use sealkv_actors::{ConnectionId, MAX_PAYLOAD, ToHost};
 use sealkv_journal::Ticket;
 use sealkv_resp::RequestParser;
+use sealkv_store_core::{Locks, NoEffects, UnixMillis};
 
 use super::output::PREPAID_WINDOW;
 use super::transport::Transport;
@@ -19,6 +20,7 @@ use crate::budget::Lease;
 use crate::buffer::Buffer;
 use crate::clock::Now;
 use crate::command::Failure;
+use crate::events::Inbox;
 use crate::ownership::Regime;
 use crate::server::Shared;
 
@@ -50,6 +52,7 @@ pub(crate) struct Connections {
     ready: VecDeque<ConnectionId>,
     /// Those for which the host may need a message.
     changed: VecDeque<ConnectionId>,
+    pub inbox: Arc<Inbox>,
     lease: Lease,
     /// Where TLS records are made.
     scratch: Vec<u8>,
@@ -59,7 +62,8 @@ impl Connections {
     pub fn new(shared: Arc<Shared>) -> Self {
         let lease = Lease::for_worker(&shared.budget, 0);
         let (slots, ready, changed) = Default::default();
-        Self { shared, slots, open: 0, ready, changed, lease, scratch: vec![0; MAX_PAYLOAD] }
+        let inbox = shared.hub.post.open_inbox();
+        Self { shared, slots, open: 0, ready, changed, inbox, lease, scratch: vec![0; MAX_PAYLOAD] }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -98,6 +102,7 @@ impl Connections {
             parser: RequestParser::default(),
             starved: true,
             session: Session::new(
+                id,
                 client_id,
                 peer,
                 local,
@@ -161,6 +166,27 @@ impl Connections {
                 && change(connection)
             {
                 self.update(ConnectionId(index as u32), |_| ());
+            }
+        }
+    }
+
+    /// Queues the mail that has come. The caller holds no shard.
+    #[inline]
+    pub fn collect_mail(&mut self) {
+        if !self.inbox.has_mail() {
+            return;
+        }
+        let (shared, mut revealing) = (Arc::clone(&self.shared), Vec::new());
+        for id in self.inbox.take() {
+            let from = self.update(id, |connection| connection.collect_mail(&shared.counters));
+            revealing.extend(from.flatten().map(|from| (id, from)));
+        }
+        if let (Some(journal), [_, ..]) = (shared.journal(), &revealing[..]) {
+            // Mail is posted inside a transaction. Once its shards are free, it has its ticket.
+            drop(shared.engine.lock(Locks::ALL, UnixMillis(0), &mut NoEffects));
+            let ticket = journal.ticket();
+            for (id, from) in revealing {
+                self.update(id, |connection| connection.output.hold(from, ticket));
             }
         }
     }

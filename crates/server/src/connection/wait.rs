@@ -15,8 +15,9 @@ const EXPORT_FOOTPRINT: usize = 2 * 1024 * 1024;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Wait {
-    /// For replicas, of which there are none. At the uptime `deadline` it writes its `answer`.
-    Replicas { deadline: u64, answer: fn(&mut Writer<ReplySink<'_>>) },
+    /// For the session's blocked command, or for replicas, of which there are none. At the uptime
+    /// `deadline` it writes its `answer`.
+    Deadline { deadline: u64, answer: fn(&mut Writer<ReplySink<'_>>) },
     /// For the log and the witness to pass `barrier`, and then for any replicas.
     Log { barrier: Barrier, deadline: u64, wants_replicas: bool },
     /// For a job, which is answered with `OK`.
@@ -34,12 +35,13 @@ pub(crate) struct Download {
 }
 
 impl Connection {
-    /// Ends a wait for replicas whose time is up. A client whose input has ended may be gone, so it
+    /// Ends a wait whose time is up. A client whose input has ended may be gone, so it
     /// is not kept waiting.
     pub fn end_wait_if_due(&mut self, now: Now) -> bool {
-        let Some(Wait::Replicas { deadline, answer }) = self.session.wait else { return false };
+        let Some(Wait::Deadline { deadline, answer }) = self.session.wait else { return false };
         let is_due =
             (now.uptime >= deadline || self.phase != Phase::Open) && !self.output.owes_replies();
+        let is_due = self.withdraw(is_due);
         if is_due {
             self.end_wait(Ok(answer));
         }
@@ -48,7 +50,7 @@ impl Connection {
 
     /// Whether it waits for work that ends with no message from the host.
     pub fn awaits_work(&self) -> bool {
-        !matches!(self.session.wait, None | Some(Wait::Replicas { .. }))
+        !matches!(self.session.wait, None | Some(Wait::Deadline { .. }))
     }
 
     /// Answers a command whose work has ended.
@@ -61,7 +63,7 @@ impl Connection {
                 match shared.state() {
                     _ if has_passed && wants_replicas => {
                         self.session.wait =
-                            Some(Wait::Replicas { deadline, answer: write_logs::<1> });
+                            Some(Wait::Deadline { deadline, answer: write_logs::<1> });
                         self.end_wait_if_due(now);
                     }
                     _ if has_passed => self.end_wait(Ok(write_logs::<1>)),
@@ -99,8 +101,11 @@ impl Connection {
         Ok(self.session.backup.insert(Box::new(Download { export, _lease })).export.size())
     }
 
-    fn end_wait(&mut self, outcome: Result<impl FnOnce(&mut Writer<ReplySink<'_>>), Failure>) {
-        self.session.wait = None;
+    pub(super) fn end_wait(
+        &mut self,
+        outcome: Result<impl FnOnce(&mut Writer<ReplySink<'_>>), Failure>,
+    ) {
+        (self.session.wait, self.session.blocked) = (None, None);
         if self.session.end_request() {
             let mut reply = self.output.reply(0, self.session.protocol);
             match outcome {

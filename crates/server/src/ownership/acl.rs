@@ -1,10 +1,11 @@
-//! Redis's ACL rules: which commands a user may run, on which keys.
+//! Redis's ACL rules: which commands a user may run, on which keys and channels.
 //!
 //! A request is judged when it is planned, before its keys are hashed. Otherwise the host could
 //! learn whether a key exists by asking for it without a login and watching the arena.
 
 use super::Access;
-use crate::command::{Categories, Command, Failure, Flags, find_by_full_name};
+use crate::command::{Audience, Categories, Command, Failure, Flags, find_by_full_name};
+use crate::events::{Subscriptions, Topic};
 use crate::glob::Glob;
 
 /// Why a request may not run.
@@ -13,6 +14,7 @@ pub(crate) enum Denial {
     NoLogin,
     Command(&'static Command),
     Key,
+    Channel,
 }
 
 impl Denial {
@@ -25,7 +27,23 @@ impl Denial {
                     .into()
             }
             Self::Key => Failure::new("NOPERM No permissions to access a key"),
+            Self::Channel => Failure::new("NOPERM No permissions to access a channel"),
         }
+    }
+
+    /// The error for a command that was allowed when it was queued.
+    pub fn failure_since_queued(self) -> Failure {
+        let reason = match self {
+            Self::NoLogin | Self::Command(_) => "execute the command or subcommand",
+            Self::Key => "touch the specified keys",
+            Self::Channel => "access one of the channels used as arguments",
+        };
+        format!(
+            "NOPERM ACLs rules changed between the moment the transaction was accumulated and the \
+             EXEC call. This command is no longer allowed for the following reason: no permission \
+             to {reason}"
+        )
+        .into()
     }
 }
 
@@ -38,6 +56,17 @@ impl Access {
             Self::Anonymous { .. } => Err(Denial::NoLogin),
             Self::User(user) => user.rules.admit(command, arguments),
         }
+    }
+
+    /// Whether each of these subscriptions is still allowed.
+    pub fn may_keep(&self, subscriptions: &Subscriptions) -> bool {
+        let Self::User(user) = self else { return true };
+        Topic::ALL.into_iter().all(|topic| {
+            subscriptions.of(topic).iter().all(|name| {
+                let mut selectors = user.rules.selectors.iter();
+                selectors.any(|selector| selector.allows_channel(name, topic == Topic::Pattern))
+            })
+        })
     }
 }
 
@@ -66,13 +95,15 @@ struct KeyPattern {
     writes: bool,
 }
 
-/// One set of commands and keys. A request must fit one selector as a whole.
+/// One set of commands, keys and channels. A request must fit one selector as a whole.
 #[derive(Default)]
 struct Selector {
     /// Whether each allows or forbids. The last one that covers a command decides.
     commands: Vec<(bool, Target)>,
     keys: Vec<KeyPattern>,
     all_keys: bool,
+    channels: Vec<Box<[u8]>>,
+    all_channels: bool,
 }
 
 pub(crate) struct Rules {
@@ -130,10 +161,13 @@ impl Rules {
     fn admit(&self, command: &'static Command, arguments: &[&[u8]]) -> Result<(), Denial> {
         let mut denial = Denial::Command(command);
         for selector in self.selectors.iter().filter(|selector| selector.allows(command)) {
-            if selector.all_keys || selector.allows_keys(command, arguments) {
+            if !selector.all_keys && !selector.allows_keys(command, arguments) {
+                denial = Denial::Key;
+            } else if !selector.allows_channels(command.audience, arguments) {
+                denial = Denial::Channel;
+            } else {
                 return Ok(());
             }
-            denial = Denial::Key;
         }
         Err(denial)
     }
@@ -147,9 +181,17 @@ impl Selector {
             "resetkeys" => (self.keys, self.all_keys) = (Vec::new(), false),
             "allcommands" | "+@all" => self.commands = vec![(true, Target::All)],
             "nocommands" | "-@all" => self.commands.clear(),
-            // No command of this version names a channel.
-            "allchannels" | "resetchannels" => {}
-            _ if word.starts_with('&') => {}
+            "allchannels" | "&*" => self.all_channels = true,
+            "resetchannels" => (self.channels, self.all_channels) = (Vec::new(), false),
+            _ if word.starts_with('&') && self.all_channels => {
+                return Err(
+                    "a channel pattern after &* or allchannels would limit nothing; remove one of them"
+                        .into(),
+                );
+            }
+            _ if let Some(glob) = word.strip_prefix('&') => {
+                self.channels.push(glob.as_bytes().into())
+            }
             _ if word.starts_with(['~', '%']) && self.all_keys => {
                 return Err(
                     "a key pattern after ~* or allkeys would limit nothing; remove one of them"
@@ -179,6 +221,24 @@ impl Selector {
             .iter()
             .rfind(|(_, target)| target.covers(command))
             .is_some_and(|(allows, _)| *allows)
+    }
+
+    #[inline]
+    fn allows_channels(&self, audience: Audience, arguments: &[&[u8]]) -> bool {
+        let names = match audience {
+            Audience::Nobody => return true,
+            Audience::Channel => &arguments[1..2],
+            Audience::Channels | Audience::Patterns => &arguments[1..],
+        };
+        names.iter().all(|name| self.allows_channel(name, audience == Audience::Patterns))
+    }
+
+    /// A pattern is allowed only by a rule with the very same pattern.
+    fn allows_channel(&self, name: &[u8], is_pattern: bool) -> bool {
+        let covers = |glob: &[u8]| {
+            if is_pattern { glob == name } else { Glob::new(glob).matches(name) == Ok(true) }
+        };
+        self.all_channels || self.channels.iter().any(|glob| covers(glob))
     }
 
     fn allows_keys(&self, command: &Command, arguments: &[&[u8]]) -> bool {

@@ -14,8 +14,9 @@ use sealkv_store_core::{EffectSink, Key, Locks};
 
 use crate::budget::Lease;
 use crate::buffer::Buffer;
-use crate::command::{Call, Failure, Plan, STAGE_WINDOW, Workspace};
+use crate::command::{Call, Failure, Flags, MAX_HASHED_KEYS, Plan, STAGE_WINDOW, Workspace};
 use crate::connection::{Connection, Connections, Output, Session};
+use crate::events::{Ready, Tap};
 use crate::ownership::Regime;
 use crate::recycled::recycle;
 use crate::server::Shared;
@@ -28,7 +29,7 @@ const BATCH_CONNECTIONS: usize = 64;
 const BATCH_INPUT: usize = 4096;
 
 const BATCH_REQUESTS: usize = 256;
-const BATCH_ARGUMENTS: usize = 1024;
+const BATCH_ARGUMENTS: usize = MAX_HASHED_KEYS;
 const BATCH_INLINE_TEXT: usize = 8 * 1024;
 
 /// The most requests of one connection's turn, and how far into its input those after the first
@@ -58,12 +59,17 @@ struct Turn<'b> {
 impl Turn<'_> {
     /// Notes what the reply that starts at offset `from` depends on. Outside [`State::Serving`] a
     /// command has revealed only what is settled.
-    fn note_reply(&mut self, plan: Plan, from: u64, state: &State) {
+    fn note_reply(&mut self, plan: Plan, from: u64, state: &State, workspace: &mut Workspace) {
         let Plan::Run(command, _) = plan else { return };
-        if command.touches_data() && matches!(state, State::Serving) {
+        if command.reveals_data() && matches!(state, State::Serving) {
             self.outcome.reveals_from.get_or_insert(from);
-        } else if command.may_change_session() && self.output.end() > from {
+        }
+        let changes_session = mem::take(&mut workspace.has_changed_session);
+        if (changes_session || command.may_change_session()) && self.output.end() > from {
             self.output.mark_session_change();
+        }
+        if mem::take(&mut workspace.has_pushed) {
+            self.output.mark_push();
         }
     }
 }
@@ -145,6 +151,7 @@ impl Batcher {
                 }
                 connections.put_back(connection, true);
             }
+            connections.collect_mail();
         }
     }
 
@@ -179,6 +186,7 @@ fn run_oversized(
     workspace.work += arguments;
     workspace.tally.errors += 1;
     (outcome.had_turn, outcome.consumed) = (true, len);
+    connection.session.queue.iter_mut().for_each(|queue| queue.spoil());
     if connection.session.end_request() {
         let refusal = connection.output.push_error(&Failure::NO_BUDGET);
         connection.session.ended = refusal.is_err();
@@ -317,12 +325,32 @@ impl<'b> Batch<'b> {
         has_room && self.requests.len() < self.requests.capacity()
     }
 
+    /// Whether it may write a key that a blocked command waits for, whose other keys can be in any
+    /// shard. The answer holds while `locks` are held.
+    fn needs_all_for_waiters(&self, locks: Locks) -> bool {
+        let writes = |request: &Request| matches!(request.plan, Plan::Run(command, _) if command.flags.has(Flags::WRITE));
+        locks != Locks::ALL
+            && self.requests.iter().any(writes)
+            && (self.keys.len() >= BATCH_ARGUMENTS
+                || self.shared.hub.waiters.awaits_any(&self.keys))
+    }
+
     fn execute(&mut self, workspace: &mut Workspace, effects: &mut dyn EffectSink) {
-        let (shared, keys) = (self.shared, &mut self.keys[..]);
+        let (shared, ready) = (self.shared, Ready::default());
+        let mut tap = Tap { journal: effects, shared, ready: &ready };
         let has_engine = matches!(self.state, State::Serving | State::Outage(_));
-        let locks = if has_engine { self.locks } else { Locks::NONE };
-        let (now, mut store) =
-            shared.with_now(|now| (now, shared.engine.lock(locks, now.unix_millis(), effects)));
+        let mut locks = if has_engine { self.locks } else { Locks::NONE };
+        let (now, mut store) = loop {
+            let tap = &mut tap;
+            let (now, store) =
+                shared.with_now(|now| (now, shared.engine.lock(locks, now.unix_millis(), tap)));
+            if shared.hub.waiters.count() == 0 || !has_engine || !self.needs_all_for_waiters(locks)
+            {
+                break (now, store);
+            }
+            locks = Locks::ALL;
+        };
+        let keys = &mut self.keys[..];
         if !shared.succession.is_current(self.regime) {
             // Nobody has had a turn, so all is planned again under the new one.
             return;
@@ -354,11 +382,15 @@ impl<'b> Batch<'b> {
                     now,
                 };
                 call.answer(request.plan, request.len);
+                if !ready.borrow().is_empty() {
+                    call.serve_waiters(&ready);
+                }
                 if shared.folder.is_some() {
-                    turn.note_reply(request.plan, reply_from, &self.state);
+                    turn.note_reply(request.plan, reply_from, &self.state, workspace);
                 }
                 turn.outcome.consumed += request.len;
-                let stopped = turn.session.ended || turn.session.wait.is_some();
+                let stopped =
+                    turn.session.ended || turn.session.wait.is_some() || turn.session.has_mail();
                 if stopped || turn.output.is_saturated() || workspace.work >= RUN_WORK {
                     break;
                 }

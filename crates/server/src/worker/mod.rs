@@ -16,8 +16,9 @@ use sealkv_store_core::{EffectSink, NoEffects};
 
 use crate::budget::Lease;
 use crate::clock::Now;
-use crate::command::{Failure, Workspace};
+use crate::command::{FENCED, Failure, Workspace};
 use crate::connection::{Connection, Connections, Release};
+use crate::events::{Ready, Tap};
 use crate::ownership::Regime;
 use crate::server::Shared;
 use batch::Batcher;
@@ -69,15 +70,16 @@ impl Worker {
             + Workspace::FOOTPRINT
             + MAX_PAYLOAD
             + MAX_OPENINGS * size_of::<(ConnectionId, Failure)>();
+        let connections = Connections::new(Arc::clone(&shared));
         Self {
             effects: match shared.journal() {
                 Some(journal) => Box::new(journal.recorder()),
                 None => Box::new(NoEffects),
             },
             regime: shared.succession.current(),
-            connections: Connections::new(Arc::clone(&shared)),
             batcher: Batcher::new(),
-            workspace: Workspace::new(&shared.budget),
+            workspace: Workspace::new(&shared.budget, Arc::clone(&connections.inbox)),
+            connections,
             rejected,
             now: shared.clock.now(),
             next_sweep: 0,
@@ -145,9 +147,9 @@ impl Worker {
     fn maintain(&mut self) -> bool {
         let Self { shared, effects, .. } = self;
         if self.maintenance_due {
+            let mut tap = Tap { journal: effects.as_mut(), shared, ready: &Ready::default() };
             self.maintenance_due = matches!(shared.state(), State::Serving)
-                && shared
-                    .with_now(|now| shared.engine.maintain(now.unix_millis(), effects.as_mut()));
+                && shared.with_now(|now| shared.engine.maintain(now.unix_millis(), &mut tap));
         }
         shared.walk() | self.maintenance_due
     }
@@ -157,9 +159,15 @@ impl Worker {
         self.next_sweep = now.uptime + SWEEP_MILLIS;
         self.maintenance_due = true;
         let overdue = matches!(self.stage, Stage::Stopping { deadline } if now.uptime >= deadline);
+        let is_fenced = self.shared.state() == State::Fenced;
         self.connections.update_all(|connection| {
+            let session = &connection.session;
             if overdue {
                 connection.abort();
+            } else if is_fenced && (session.blocked.is_some() || session.subscriptions.is_some()) {
+                // It would otherwise wait here for what now happens elsewhere.
+                connection.finish_with(&FENCED);
+                return true;
             } else if is_last_call && connection.awaits_work() {
                 connection.finish_with(&STOPPING);
             } else if connection.quiet_for(now) >= IDLE_MILLIS {
@@ -247,13 +255,16 @@ impl Actor for Worker {
         }
 
         self.follow_regime();
+        self.connections.collect_mail();
         let Self { shared, regime, effects, connections, batcher, workspace, .. } = self;
         batcher.serve(shared, regime, connections, workspace, effects.as_mut());
         self.follow_regime();
 
+        self.shared.hub.post.announce();
         self.settle(send);
         self.workspace.tally.publish(&self.shared.counters);
-        let has_background_work = self.maintain();
+        let has_background_work = self.maintain() || self.connections.inbox.has_mail();
+        self.shared.hub.post.announce();
 
         if self.stage != Stage::Serving && self.connections.is_empty() {
             self.stage = Stage::Stopped;

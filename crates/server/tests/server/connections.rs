@@ -147,14 +147,3 @@ fn impossible_settings_are_refused() {
     assert_eq!(refusal(16, closed), Some(SettingsError::NoConnections));
     assert_eq!(refusal(15, Settings::default()), Some(SettingsError::TooFewKeyspaces));
 }
-
-#[test]
-fn nothing_between_multi_and_its_end_is_run() {
-    for end in ["EXEC", "discard", "RESET"] {
-        let mut host = Host::default();
-        let replies = host.ask(0, &format!("MULTI;INCR n;{end};INCR n"));
-        let refusals = replies.matches("-ERR this version has no transactions").count();
-        assert_eq!(refusals, if end == "RESET" { 2 } else { 3 });
-        assert!(replies.ends_with("\r\n:1\r\n"), "{replies}");
-    }
-}

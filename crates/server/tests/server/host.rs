@@ -21,6 +21,11 @@ pub fn server(settings: Settings) -> Server {
     server_on(&Config::default(), &mut HeapSource, settings)
 }
 
+pub fn two_workers() -> [Host; 2] {
+    let server = server(Settings::default());
+    [0, 1].map(|_| Host::new(server.worker()))
+}
+
 pub fn request(arguments: &[impl AsRef<[u8]>]) -> Vec<u8> {
     let mut wire = Vec::new();
     write_request(&mut wire, arguments);

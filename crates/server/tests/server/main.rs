@@ -8,8 +8,10 @@ mod faults;
 mod host;
 mod kept;
 mod owned;
+mod pubsub;
 mod suite;
 mod time;
+mod transactions;
 mod valkey;
 
 /// Says that a test could not run. It writes past the harness, which hides a passing test's output.

@@ -44,12 +44,14 @@ fn cases_that_use_only_our_commands_pass() {
         if excluded || !lines.clone().all(is_ours) {
             continue;
         }
-        host.ask(0, "RESET;FLUSHALL");
+        let client = host.connect();
+        host.ask(client, "FLUSHALL");
         for (line, expected) in lines.zip(case["result"].as_array().unwrap()) {
-            let reply = host.exchange(0, request(&split_inline(line.as_bytes()).unwrap()));
+            let reply = host.exchange(client, request(&split_inline(line.as_bytes()).unwrap()));
             let order = if case["sort_result"] == true { sorted } else { Value::clone };
             assert_eq!(order(&to_json(&replies(&reply)[0])), order(expected), "{line}");
         }
+        host.ask(client, "QUIT");
         passed += 1;
     }
     println!("{passed} cases passed");

@@ -1,7 +1,7 @@
 //! The rows of the commands on the connection.
 
 use super::words::*;
-use crate::command::{client, connection, introspection, login};
+use crate::command::{blocking, client, connection, introspection, login};
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Command] = &[
@@ -36,6 +36,8 @@ pub(super) static ROWS: &[Command] = &[
             .doc("<ON | OFF | SKIP>", "Turns replies on or off, or skips the next."),
         CONNECTION.command("client|no-touch", 3, SET_UP, client::no_touch).scope(Scope::Settings)
             .doc("<ON | OFF>", "Keeps this connection's reads from counting for eviction."),
+        CONNECTION.command("client|unblock", -3, UNSCRIPTED.and(Flags::ADMIN), blocking::unblock)
+            .doc("id [TIMEOUT | ERROR]", "Ends another connection's wait for keys."),
         CONNECTION.command("client|help", 2, ANY_TIME, introspection::help)
             .doc("", "Lists the subcommands."),
     ]),

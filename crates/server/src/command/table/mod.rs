@@ -5,8 +5,10 @@
 
 mod connection;
 mod generic;
+mod pubsub;
 mod server;
 mod strings;
+mod transactions;
 pub(super) mod words;
 
 use super::spec::Command;
@@ -16,6 +18,8 @@ use super::spec::Command;
 static FAMILIES: &[&[Command]] = &[
     strings::ROWS,
     generic::ROWS,
+    transactions::ROWS,
+    pubsub::ROWS,
     connection::ROWS,
     server::ROWS,
 ];

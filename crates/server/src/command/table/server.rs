@@ -26,6 +26,8 @@ pub(super) static ROWS: &[Command] = &[
     SERVER.container("config").doc("", "Settings of the server.").subcommands(&[
         SERVER.command("config|get", -3, UNSCRIPTED.and(Flags::ADMIN), config::get).scope(Scope::Store)
             .doc("pattern ...", "Reads the settings that match."),
+        SERVER.command("config|set", -4, UNSCRIPTED.and(Flags::ADMIN), config::set).scope(Scope::Store).tips(&[TO_NODES, ALL_OK])
+            .doc("<setting value> ...", "Changes settings until the server stops, all or none."),
         SERVER.command("config|help", 2, ANY_TIME, introspection::help)
             .doc("", "Lists the subcommands."),
     ]),

@@ -1,5 +1,6 @@
 //! The same bytes go to a worker and to a real Valkey, and the same bytes must come back.
 
+mod events;
 mod generator;
 mod process;
 
@@ -184,10 +185,10 @@ fn the_table_agrees_with_valkeys() {
         for name in &names {
             let Reply::Bulk(name) = name else { panic!("{name:?}") };
             let name = &*text(name);
-            // Valkey has more subcommands, and notes in prose on the keys of SET and GETEX.
+            // Valkey has more subcommands or another order, and notes in prose on the keys of SET and GETEX.
             let fields = match name {
                 _ if name.starts_with("sealkv") => continue,
-                "acl" | "client" | "config" | "command" => 9,
+                "acl" | "client" | "config" | "command" | "pubsub" => 9,
                 "set" | "getex" => 8,
                 _ => 10,
             };
