@@ -133,7 +133,8 @@ impl<'c, 'e> Call<'c, 'e> {
     }
 
     #[inline]
-    fn run(&mut self, command: &Command, handler: Handler) -> Outcome {
+    fn run(&mut self, command: &'static Command, handler: Handler) -> Outcome {
+        self.session.last_command = Some(command);
         if !matches!(self.state, State::Serving) {
             availability::check(self, command, self.arguments)?;
         }

@@ -3,7 +3,7 @@
 use super::call::is;
 use super::{Call, Failure, Outcome};
 use crate::budget::Lease;
-use crate::connection::{Label, Replies};
+use crate::connection::{Label, Replies, Usage};
 
 const MAX_LABEL_LEN: usize = 1024;
 
@@ -82,33 +82,12 @@ pub(super) fn no_touch(call: &mut Call) -> Outcome {
 }
 
 pub(super) fn info(call: &mut Call) -> Outcome {
-    fn text(label: &Option<Label>) -> &str {
-        label.as_ref().map_or("", |label| &label.text)
-    }
-    let (session, input) = (&*call.session, call.input);
-    let user = session.access.user_name();
-    let (queued, output_capacity) = call.reply.sink.queue_usage();
-    let line = format!(
-        "id={} addr={} laddr={} name={} age={} idle=0 flags={} capa={} db={} sub=0 psub=0 ssub=0 \
-         multi=-1 watch=0 qbuf={} qbuf-free={} argv-mem={} multi-mem=0 obl={queued} oll=0 \
-         omem={output_capacity} tot-mem={} cmd=client|info user={user} redir=-1 resp={} \
-         lib-name={} lib-ver={}\n",
-        session.client_id,
-        session.peer,
-        session.local,
-        text(&session.name),
-        call.now.uptime.saturating_sub(session.opened_at) / 1000,
-        if session.no_touch { "T" } else { "N" },
-        if session.follows_redirects { "r" } else { "" },
-        session.keyspace.0,
-        input.len(),
-        input.capacity() - input.len(),
-        call.arguments.iter().map(|argument| argument.len()).sum::<usize>(),
-        input.capacity() + output_capacity,
-        session.protocol as u8,
-        text(&session.library_name),
-        text(&session.library_version),
-    );
-    call.reply.verbatim(line);
+    let usage = Usage {
+        input: call.input,
+        output: call.reply.sink.queue_usage(),
+        argument_bytes: call.arguments.iter().map(|argument| argument.len()).sum(),
+        idle_millis: 0,
+    };
+    call.reply.verbatim(call.session.describe(&usage, call.now));
     Ok(())
 }

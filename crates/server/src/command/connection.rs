@@ -33,6 +33,11 @@ pub(super) fn select(call: &mut Call) -> Outcome {
     call.reply_ok()
 }
 
+/// `READONLY` and `READWRITE` choose whether a replica may answer, and this server is none.
+pub(super) fn choose_reads(call: &mut Call) -> Outcome {
+    call.reply_ok()
+}
+
 pub(super) fn quit(call: &mut Call) -> Outcome {
     call.session.ended = true;
     call.reply_ok()

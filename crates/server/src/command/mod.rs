@@ -8,6 +8,7 @@ mod availability;
 mod blocking;
 mod call;
 mod client;
+mod clients;
 mod config;
 mod connection;
 mod expiry;

@@ -4,6 +4,7 @@
 //! [`Connection::flush`]. Everything between those two sees plain RESP.
 
 mod admission;
+mod census;
 mod gate;
 mod mail;
 mod output;
@@ -16,6 +17,7 @@ mod wait;
 use sealkv_actors::{ConnectionId, TICK_MILLIS};
 use sealkv_resp::RequestParser;
 
+pub(crate) use census::Usage;
 pub(crate) use output::{Output, ReplySink};
 pub(crate) use session::{Label, Replies, Session};
 pub(crate) use table::{Connections, Release};
@@ -77,7 +79,7 @@ impl Connection {
         }
         self.input.release();
         (self.session.wait, self.session.backup) = (None, None);
-        self.session.blocked = None;
+        (self.session.blocked, self.session.survey) = (None, None);
         self.session.leave_modes();
     }
 

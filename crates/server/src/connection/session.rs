@@ -10,8 +10,8 @@ use sealkv_store_core::Keyspace;
 
 use super::{Download, Wait};
 use crate::budget::Lease;
-use crate::command::Queue;
-use crate::events::{Blocked, Mailbox, Subscriptions, Watches};
+use crate::command::{Command, Queue};
+use crate::events::{Blocked, Mailbox, Subscriptions, Survey, Watches};
 use crate::ownership::Access;
 use crate::restore::Attempt;
 
@@ -69,7 +69,10 @@ pub(crate) struct Session {
     pub subscriptions: Option<Box<Subscriptions>>,
     /// `Some` while its wait is for keys.
     pub blocked: Option<Box<Blocked>>,
-    /// It gets one when it first subscribes or blocks.
+    /// The survey that it waits for.
+    pub survey: Option<Arc<Survey>>,
+    pub last_command: Option<&'static Command>,
+    /// It gets one when it first waits for another connection.
     pub mailbox: Option<Arc<Mailbox>>,
     /// Whether no further request may run.
     pub ended: bool,
@@ -111,6 +114,8 @@ impl Session {
             watches: None,
             subscriptions: None,
             blocked: None,
+            survey: None,
+            last_command: None,
             mailbox: None,
             ended: false,
         }

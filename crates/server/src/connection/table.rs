@@ -177,7 +177,12 @@ impl Connections {
             return;
         }
         let (shared, mut revealing) = (Arc::clone(&self.shared), Vec::new());
-        for id in self.inbox.take() {
+        let (addressees, visits) = self.inbox.take();
+        for visit in visits {
+            let now = shared.clock.now();
+            self.update_all(|connection| connection.take_part(&visit.0, now));
+        }
+        for id in addressees {
             let from = self.update(id, |connection| connection.collect_mail(&shared.counters));
             revealing.extend(from.flatten().map(|from| (id, from)));
         }

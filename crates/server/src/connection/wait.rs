@@ -26,6 +26,8 @@ pub(crate) enum Wait {
     Backup(Errand),
     /// For the session's restore, which is answered with its report.
     Restore,
+    /// For every worker's part in the session's survey.
+    Survey,
 }
 
 /// A backup that a client is fetching.
@@ -81,6 +83,11 @@ impl Connection {
                 self.end_wait(size.map(|size| {
                     move |reply: &mut Writer<ReplySink<'_>>| reply.integer(size as i64)
                 }));
+            }
+            Some(Wait::Survey)
+                if let Some(survey) = self.session.survey.take_if(|it| it.is_complete()) =>
+            {
+                self.report(&survey);
             }
             Some(Wait::Restore)
                 if let Some(outcome) =

@@ -8,6 +8,7 @@ mod channels;
 mod classes;
 mod post;
 mod sink;
+mod survey;
 mod waiters;
 mod watched;
 
@@ -17,6 +18,7 @@ pub(crate) use channels::{Channels, Subscriptions, Topic};
 pub(crate) use classes::Events;
 pub(crate) use post::{Inbox, Letter, MAX_BACKLOG, Mailbox, Post};
 pub(crate) use sink::{Ready, Tap};
+pub(crate) use survey::{Filter, Purpose, Survey};
 pub(crate) use waiters::{Blocked, Fate, Waiter, Waiters};
 pub(crate) use watched::{Watched, Watches};
 

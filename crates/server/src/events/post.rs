@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use sealkv_actors::ConnectionId;
 
-use super::{Topic, lock};
+use super::survey::Visit;
+use super::{Survey, Topic, lock};
 use crate::budget::{Budget, Exhausted, Lease};
 
 /// A subscriber is disconnected once this many bytes wait for it.
@@ -24,10 +25,20 @@ pub(crate) struct Post {
 
 impl Post {
     pub fn open_inbox(&self) -> Arc<Inbox> {
-        let (connections, has_mail) = Default::default();
-        let inbox = Arc::new(Inbox { connections, has_mail, is_due: Arc::clone(&self.is_due) });
+        let (connections, visits, has_mail) = Default::default();
+        let inbox =
+            Arc::new(Inbox { connections, visits, has_mail, is_due: Arc::clone(&self.is_due) });
         lock(&self.inboxes).push(Arc::downgrade(&inbox));
         inbox
+    }
+
+    /// Asks every worker to take part.
+    pub fn circulate(&self, survey: &Arc<Survey>) {
+        let _not_before_all_are_asked = Visit::new(survey);
+        for inbox in lock(&self.inboxes).iter().filter_map(Weak::upgrade) {
+            lock(&inbox.visits).push(Visit::new(survey));
+            inbox.flag();
+        }
     }
 
     /// Wakes the workers, if mail is waiting for any. Each worker calls it as its run ends.
@@ -43,9 +54,10 @@ impl Post {
     }
 }
 
-/// Which of one worker's connections have mail.
+/// Which of one worker's connections have mail, and the surveys that wait for it.
 pub(crate) struct Inbox {
     connections: Mutex<Vec<ConnectionId>>,
+    visits: Mutex<Vec<Visit>>,
     has_mail: AtomicBool,
     is_due: Arc<AtomicBool>,
 }
@@ -56,9 +68,10 @@ impl Inbox {
         self.has_mail.load(SeqCst)
     }
 
-    pub fn take(&self) -> Vec<ConnectionId> {
+    pub fn take(&self) -> (Vec<ConnectionId>, Vec<Visit>) {
         self.has_mail.store(false, SeqCst);
-        mem::take(&mut lock(&self.connections))
+        let connections = mem::take(&mut *lock(&self.connections));
+        (connections, mem::take(&mut lock(&self.visits)))
     }
 
     fn flag(&self) {

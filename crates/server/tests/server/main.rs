@@ -2,6 +2,7 @@
 
 mod boundary;
 mod budget;
+mod clients;
 mod commands;
 mod connections;
 mod faults;

@@ -1,7 +1,7 @@
 //! The rows of the commands on the connection.
 
 use super::words::*;
-use crate::command::{blocking, client, connection, introspection, login};
+use crate::command::{blocking, client, clients, connection, introspection, login};
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Command] = &[
@@ -19,7 +19,11 @@ pub(super) static ROWS: &[Command] = &[
         .doc("", "Closes the connection after its replies."),
     CONNECTION.command("reset", 1, HANDSHAKE, connection::reset).scope(Scope::Session)
         .doc("", "Returns the connection to its first state."),
-    CONNECTION.container("client").doc("", "Settings of this connection.").subcommands(&[
+    CONNECTION.command("readonly", 1, FAST_ANY_TIME, connection::choose_reads)
+        .doc("", "Allows reads from replicas, of which there are none."),
+    CONNECTION.command("readwrite", 1, FAST_ANY_TIME, connection::choose_reads)
+        .doc("", "Undoes READONLY."),
+    CONNECTION.container("client").doc("", "This connection and the others.").subcommands(&[
         CONNECTION.command("client|id", 2, SET_UP, client::id)
             .doc("", "Answers the connection's number."),
         CONNECTION.command("client|setname", 3, SET_UP, client::setname).scope(Scope::Settings).tips(&[TO_NODES, ALL_OK])
@@ -36,6 +40,10 @@ pub(super) static ROWS: &[Command] = &[
             .doc("<ON | OFF | SKIP>", "Turns replies on or off, or skips the next."),
         CONNECTION.command("client|no-touch", 3, SET_UP, client::no_touch).scope(Scope::Settings)
             .doc("<ON | OFF>", "Keeps this connection's reads from counting for eviction."),
+        CONNECTION.command("client|list", -2, UNSCRIPTED.and(Flags::ADMIN), clients::list).tips(&[VARIES])
+            .doc("[TYPE type] [ID id ...]", "Describes all connections, or those of one type or with these numbers."),
+        CONNECTION.command("client|kill", -3, UNSCRIPTED.and(Flags::ADMIN), clients::kill)
+            .doc("<address | ID id | TYPE type | USER name | ADDR address | LADDR address | SKIPME yes-or-no> ...", "Closes the connections that fit."),
         CONNECTION.command("client|unblock", -3, UNSCRIPTED.and(Flags::ADMIN), blocking::unblock)
             .doc("id [TIMEOUT | ERROR]", "Ends another connection's wait for keys."),
         CONNECTION.command("client|help", 2, ANY_TIME, introspection::help)
