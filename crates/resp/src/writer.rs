@@ -99,6 +99,14 @@ impl<S: Sink> Writer<S> {
         self.end_bulk();
     }
 
+    /// Writes a floating-point number that has been printed. In RESP2 it is a bulk string.
+    pub fn double(&mut self, text: &[u8]) {
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(text),
+            Protocol::Resp3 => self.line(b",", text),
+        }
+    }
+
     /// Writes the absence of a string.
     #[inline]
     pub fn null(&mut self) {

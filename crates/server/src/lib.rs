@@ -38,9 +38,11 @@
 mod budget;
 mod buffer;
 mod clock;
+mod collections;
 mod command;
 mod connection;
 mod counters;
+mod double;
 mod events;
 mod glob;
 mod jobs;

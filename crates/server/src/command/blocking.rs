@@ -1,7 +1,5 @@
 //! Commands that wait for a key.
 
-#![allow(dead_code)]
-
 use std::ops::Range;
 
 use sealkv_attest::Ownership;

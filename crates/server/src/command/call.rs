@@ -28,7 +28,7 @@ pub(crate) const STAGE_WINDOW: usize = 32;
 pub(crate) const MAX_HASHED_KEYS: usize = 1024;
 
 /// Moving this many bytes counts as much work as one small command.
-pub(super) const BYTES_PER_WORK: usize = 512;
+pub(crate) const BYTES_PER_WORK: usize = 512;
 
 /// Room that is reserved before a command runs, so that a write never lacks it for a short reply.
 pub(super) const SHORT_REPLY: usize = 128;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use sealkv_attest::PlatformError;
-use sealkv_store_core::{Error, Shortage};
+use sealkv_store_core::{BadInput, Error, Shortage};
 
 use crate::budget::Exhausted;
 use crate::glob::TooCostly;
@@ -88,6 +88,7 @@ impl From<Error> for Failure {
             Error::Full(Shortage::MemoryLimit) => {
                 Self::new("OOM command not allowed when used memory > 'maxmemory'.")
             }
+            Error::Invalid(BadInput::WrongKind) => Self::WRONG_TYPE,
             Error::Full(_) => format!("OOM {error}").into(),
             _ => format!("ERR {error}").into(),
         }

@@ -66,7 +66,6 @@ pub(super) const fn range(first: usize, last: isize, step: usize, usage: Usage) 
 }
 
 /// A `numkeys` argument at `position`, and then the keys. If it is wrong, there are none.
-#[allow(dead_code, reason = "Redis's vocabulary is kept whole")]
 pub(super) const fn counted(position: usize, usage: Usage) -> KeySpec {
     KeySpec { extent: Extent::Counted, ..key(position, usage) }
 }

@@ -6,14 +6,22 @@ use sealkv_store_core::{Key, Keyspace, Kind, Value, Write};
 
 use super::call::{BYTES_PER_WORK, Lookup, is, read_whole};
 use super::notify::Events;
-use super::{Call, Failure, Outcome};
+use super::{Call, Failure, Outcome, collection};
 use crate::budget::Lease;
+use crate::collections::{HASH, LIST, SET, SORTED_SET};
 
 const SAME_OBJECT: Failure = Failure::new("ERR source and destination objects are the same");
-const NO_SUCH_KEY: Failure = Failure::new("ERR no such key");
+pub(super) const NO_SUCH_KEY: Failure = Failure::new("ERR no such key");
 
 pub(super) fn kind_name(kind: Kind) -> &'static str {
-    if kind == Kind::STRING { "string" } else { "unknown" }
+    match kind {
+        Kind::STRING => "string",
+        LIST => "list",
+        SET => "set",
+        SORTED_SET => "zset",
+        HASH => "hash",
+        _ => "unknown",
+    }
 }
 
 pub(super) fn del(call: &mut Call) -> Outcome {
@@ -141,7 +149,7 @@ fn transfer_to(call: &mut Call, keyspace: Keyspace, name: &[u8], how: Transfer) 
     call.reply_count(done.into())
 }
 
-/// Gives `target` the value and expiry of the first key. A seal covers its key, so the value is
+/// Gives `target` the value and expiry of the first key. A seal covers its key, so a string is
 /// opened and sealed anew. False if there is no source, or the target is in the way.
 fn transfer(call: &mut Call, target: Key<'_>, how: Transfer) -> Result<bool, Failure> {
     if !how.replace && call.exists(&target, Lookup::Quiet)? {
@@ -149,8 +157,13 @@ fn transfer(call: &mut Call, target: Key<'_>, how: Transfer) -> Result<bool, Fai
     }
     let (source, buffer) = (call.keys[0], &mut call.workspace.value);
     let Some(mut found) = call.store.peek(&source)? else { return Ok(false) };
-    call.workspace.work += 2 * found.len() / BYTES_PER_WORK;
     let (kind, expiry) = (found.kind(), found.expiry());
+    if kind.is_collection() && how.keep_source {
+        return collection::copy(call, &target, kind).map(|()| true);
+    } else if kind.is_collection() {
+        return Ok(call.store.rename_collection(&source, &target)?);
+    }
+    call.workspace.work += 2 * found.len() / BYTES_PER_WORK;
     let outcome = read_whole(&mut found, buffer).and_then(|()| {
         let value = Value { kind, bytes: buffer.as_slice(), expiry };
         if how.keep_source {

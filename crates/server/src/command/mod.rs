@@ -4,19 +4,23 @@
 //! A handler, unless it runs alone, takes no lock and waits for nothing: it works on the transaction in its `Call`, whoever
 //! opened that. A handler that fails has changed nothing, and its partial reply is taken back.
 
+mod algebra;
 mod availability;
 mod blocking;
 mod call;
 mod client;
 mod clients;
+mod collection;
 mod config;
 mod connection;
 mod expiry;
 mod failure;
+mod hashes;
 mod info;
 mod introspection;
 mod key_spec;
 mod keys;
+mod lists;
 mod login;
 mod multi;
 mod notify;
@@ -25,14 +29,18 @@ mod owner;
 mod persistence;
 mod plan;
 mod pubsub;
+mod sampling;
 mod scan;
+mod scan_elements;
+mod sets;
+mod sorted_sets;
 mod spec;
 mod strings;
 mod syntax;
 mod table;
 
 pub(crate) use availability::FENCED;
-pub(crate) use call::{Call, MAX_HASHED_KEYS, STAGE_WINDOW, Workspace};
+pub(crate) use call::{BYTES_PER_WORK, Call, MAX_HASHED_KEYS, STAGE_WINDOW, Workspace};
 pub(crate) use failure::Failure;
 pub(crate) use introspection::find_by_full_name;
 pub(crate) use multi::Queue;

@@ -9,9 +9,11 @@ use super::{Call, Failure, Outcome};
 use crate::long_double::{LongDouble, MAX_TEXT_LEN};
 
 /// Rounding the longest number can take milliseconds, so one of those ends a run.
-const DIGITS_PER_WORK: usize = 2;
+pub(super) const DIGITS_PER_WORK: usize = 2;
 
-const NOT_A_FLOAT: Failure = Failure::new("ERR value is not a valid float");
+pub(super) const NOT_A_FLOAT: Failure = Failure::new("ERR value is not a valid float");
+pub(super) const NOT_FINITE: Failure = Failure::new("ERR increment would produce NaN or Infinity");
+pub(super) const OVERFLOW: Failure = Failure::new("ERR increment or decrement would overflow");
 
 pub(super) fn incr(call: &mut Call) -> Outcome {
     add(call, 1)
@@ -40,7 +42,7 @@ fn add(call: &mut Call, amount: i64) -> Outcome {
     })?;
     let (number, expiry) = before.unwrap_or((0, None));
     let sum = number.checked_add(amount);
-    let sum = sum.ok_or(Failure::new("ERR increment or decrement would overflow"))?;
+    let sum = sum.ok_or(OVERFLOW)?;
     call.store.put(key, Value { expiry, ..Value::string(Decimal::from(sum).as_bytes()) })?;
     call.notify(Events::STRING, "incrby", key);
     call.reply.integer(sum);
@@ -65,7 +67,7 @@ pub(super) fn incrbyfloat(call: &mut Call) -> Outcome {
     let amount = LongDouble::parse(call.arguments[2], text).ok_or(NOT_A_FLOAT)?;
     workspace.work += amount.digits() / DIGITS_PER_WORK;
     let sum = number.checked_add(amount);
-    sum.ok_or(Failure::new("ERR increment would produce NaN or Infinity"))?.print(text);
+    sum.ok_or(NOT_FINITE)?.print(text);
 
     call.reply.bulk(&text);
     call.reply.sink.check()?;

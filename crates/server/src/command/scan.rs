@@ -15,7 +15,19 @@ const TYPE_NAMES: [&str; 6] = ["string", "list", "set", "zset", "hash", "stream"
 const MIN_BUCKETS: usize = 1024;
 
 /// Matching takes about this many steps in the time of one small command.
-const STEPS_PER_WORK: usize = 128;
+pub(super) const STEPS_PER_WORK: usize = 128;
+
+pub(super) const NO_VALUES: Failure = Failure::new("ERR NOVALUES option can only be used in HSCAN");
+pub(super) const NO_SCORES: Failure = Failure::new("ERR NOSCORES option can only be used in ZSCAN");
+
+pub(super) fn parse_cursor(text: &[u8]) -> Result<u64, Failure> {
+    let cursor = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
+    cursor.ok_or(Failure::new("ERR invalid cursor"))
+}
+
+pub(super) fn parse_count(call: &Call, index: usize) -> Result<usize, Failure> {
+    usize::try_from(call.integer(index)?).ok().filter(|&count| count > 0).ok_or(Failure::SYNTAX)
+}
 
 struct Search<'a> {
     glob: Glob<'a>,
@@ -64,27 +76,19 @@ pub(super) fn keys(call: &mut Call) -> Outcome {
 }
 
 pub(super) fn scan(call: &mut Call) -> Outcome {
-    let cursor = str::from_utf8(call.arguments[1]).ok().and_then(|text| text.parse().ok());
-    let cursor = cursor.map(Cursor).ok_or(Failure::new("ERR invalid cursor"))?;
+    let cursor = Cursor(parse_cursor(call.arguments[1])?);
     let mut search = Search { glob: Glob::new(b"*"), kind: None, count: 10 };
     for index in (2..call.arguments.len()).step_by(2) {
         match call.arguments[index..] {
             [option, pattern, ..] if is(option, "match") => search.glob = Glob::new(pattern),
-            [option, _, ..] if is(option, "count") => {
-                let count = usize::try_from(call.integer(index + 1)?).ok();
-                search.count = count.filter(|&count| count > 0).ok_or(Failure::SYNTAX)?;
-            }
+            [option, _, ..] if is(option, "count") => search.count = parse_count(call, index + 1)?,
             [option, name, ..] if is(option, "type") => {
                 let unknown = || Failure::quoting("ERR unknown type name '", name, "'");
                 let known = TYPE_NAMES.into_iter().find(|known| is(name, known));
                 search.kind = Some(known.ok_or_else(unknown)?);
             }
-            [option, ..] if is(option, "novalues") => {
-                return Err(Failure::new("ERR NOVALUES option can only be used in HSCAN"));
-            }
-            [option, ..] if is(option, "noscores") => {
-                return Err(Failure::new("ERR NOSCORES option can only be used in ZSCAN"));
-            }
+            [option, ..] if is(option, "novalues") => return Err(NO_VALUES),
+            [option, ..] if is(option, "noscores") => return Err(NO_SCORES),
             _ => return Err(Failure::SYNTAX),
         }
     }

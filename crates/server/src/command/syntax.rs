@@ -71,12 +71,13 @@ fn combine(kind: &'static str, mut children: Vec<Argument>) -> Argument {
 
 fn leaf(word: &'static str) -> Argument {
     let kind = match word {
-        "key" | "newkey" => "key",
+        "key" | "newkey" | "source" | "destination" => "key",
         "pattern" => "pattern",
-        "amount" => "double",
+        "amount" | "score" | "weight" | "wait-seconds" => "double",
         "unix-seconds" | "unix-milliseconds" => "unix-time",
         "seconds" | "milliseconds" | "offset" | "start" | "end" | "increment" | "decrement"
-        | "index" | "cursor" | "count" | "local" | "replicas" | "timeout" | "version" => "integer",
+        | "index" | "cursor" | "count" | "local" | "replicas" | "timeout" | "version"
+        | "numkeys" | "rank" | "length" => "integer",
         _ if word.starts_with(char::is_uppercase) => "pure-token",
         _ => "string",
     };
@@ -94,7 +95,7 @@ fn write_list(reply: &mut Writer<ReplySink<'_>>, arguments: &[Argument]) {
         }
         if *kind == "key" {
             reply.bulk("key_spec_index");
-            reply.integer((name == "newkey").into());
+            reply.integer((name != "key").into());
         }
         if let Some(token) = token {
             reply.bulk("token");

@@ -3,6 +3,7 @@
 mod boundary;
 mod budget;
 mod clients;
+mod collections;
 mod commands;
 mod connections;
 mod faults;
@@ -14,6 +15,7 @@ mod suite;
 mod time;
 mod transactions;
 mod valkey;
+mod waiters;
 
 /// Says that a test could not run. It writes past the harness, which hides a passing test's output.
 fn skip(reason: &str) {

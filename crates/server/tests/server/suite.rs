@@ -55,5 +55,5 @@ fn cases_that_use_only_our_commands_pass() {
         passed += 1;
     }
     println!("{passed} cases passed");
-    assert!(passed >= 87, "only {passed} cases ran");
+    assert!(passed >= 245, "only {passed} cases ran");
 }

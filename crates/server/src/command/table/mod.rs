@@ -5,8 +5,12 @@
 
 mod connection;
 mod generic;
+mod hashes;
+mod lists;
 mod pubsub;
 mod server;
+mod sets;
+mod sorted_sets;
 mod strings;
 mod transactions;
 pub(super) mod words;
@@ -17,6 +21,10 @@ use super::spec::Command;
 #[rustfmt::skip]
 static FAMILIES: &[&[Command]] = &[
     strings::ROWS,
+    hashes::ROWS,
+    lists::ROWS,
+    sets::ROWS,
+    sorted_sets::ROWS,
     generic::ROWS,
     transactions::ROWS,
     pubsub::ROWS,

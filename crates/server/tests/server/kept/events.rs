@@ -57,3 +57,19 @@ fn a_subscriber_whose_message_is_given_up_is_closed_and_others_go_on() {
     assert!(host.ask(0, "PUBLISH news m").ends_with(":1\r\n"));
     assert!(host.read(other).ends_with("$1\r\nm\r\n"));
 }
+
+#[test]
+fn a_served_waiter_is_answered_once_the_push_is_kept() {
+    for (is_kept, expected) in [(true, "*2"), (false, "-UNCONFIRMED")] {
+        let machine = Machine::always();
+        let (mut host, journal) = machine.start();
+        let waiter = host.connect();
+        assert_eq!(
+            host.ask(waiter, "BLPOP k 0") + &host.ask(0, "RPUSH k a") + &host.read(waiter),
+            ""
+        );
+        machine.set_witness_away(!is_kept);
+        assert_eq!(journal.sync().is_ok(), is_kept);
+        assert_eq!(codes(&host.read(waiter))[0], expected);
+    }
+}

@@ -1,5 +1,6 @@
 //! Stores with a folder. No writer thread runs, so a reply is held until a test syncs.
 
+mod collections;
 mod events;
 mod jobs;
 mod outages;

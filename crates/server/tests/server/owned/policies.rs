@@ -30,7 +30,7 @@ fn a_bad_policy_names_line_and_cause_and_never_a_password() {
         (format!("{APP}PASSWORD = 'hunter2'"), "line 4: 'PASSWORD' is set twice"),
         (rules("~* >hunter2"), "rule 2: a user's secret is set by"),
         (rules("hunter2"), "rule 1: it is not a rule"),
-        (rules("+hget"), "this version has no command 'hget'"),
+        (rules("+json.get"), "this version has no command 'json.get'"),
         (rules("+@everything"), "there is no category '@everything'"),
         (rules("~* ~app:*"), "would limit nothing"),
         (rules("%X~a"), "a key pattern starts with"),

@@ -1,5 +1,6 @@
 //! The same bytes go to a worker and to a real Valkey, and the same bytes must come back.
 
+mod collections;
 mod events;
 mod generator;
 mod process;
