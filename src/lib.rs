@@ -31,7 +31,9 @@ mod store;
 pub use etcd::EtcdWitness;
 pub use sealkv_journal::{Fsync, Witness};
 pub use sealkv_store_core::EvictionPolicy;
-pub use store::{Batch, Builder, Error, ErrorKind, Iter, Keys, Result, Stats, Store, Ttl};
+pub use store::{
+    Batch, Builder, Error, ErrorKind, Iter, Keys, Range, Result, Stats, Store, Transaction, Ttl,
+};
 
 /// Runs the examples of the manual with the doc tests.
 #[cfg(doctest)]

@@ -52,6 +52,14 @@ impl Builder {
         self
     }
 
+    /// Keeps the keys in order too, for [`Store::range`] and [`Store::prefix`]. That makes each write
+    /// several times slower, takes more arena, and lets whoever watches the arena learn how keys
+    /// compare. Reads by key stay as fast. A folder opens with either setting.
+    pub fn ordered(mut self, ordered: bool) -> Self {
+        self.config.ordered = ordered;
+        self
+    }
+
     /// Maps the arena from this file instead of anonymous memory.
     ///
     /// The file holds only ciphertext. By itself it is no way to keep data, and with a folder it

@@ -10,6 +10,7 @@ use sealkv_journal::{Failure, Job, Journal, State};
 use sealkv_store_core::{Engine, Locks, Transaction, UnixMillis, Walk};
 
 use super::shared::Access;
+use super::transaction::check_not_within;
 use super::{Error, Result, Store};
 
 pub(super) struct Durable {
@@ -133,6 +134,7 @@ impl Store {
     /// # Errors
     /// [`ErrorKind::Integrity`](crate::ErrorKind::Integrity) for the first damage that it finds.
     pub fn verify(&self) -> Result<()> {
+        check_not_within()?;
         match &self.shared.durable {
             Some(durable) => durable.run(Job::Verify),
             None => scrub(&self.shared.engine),
@@ -161,10 +163,12 @@ impl Store {
     /// on other handles fail from then on, and the folder is free once they are dropped. Without a
     /// folder it only drops this handle.
     pub fn close(self) -> Result<()> {
+        check_not_within()?;
         self.shared.durable.as_ref().map_or(Ok(()), Durable::close)
     }
 
     fn durable(&self) -> Result<&Durable> {
+        check_not_within()?;
         let no_folder = "this store has no folder; make it with `open`";
         self.shared.durable.as_ref().ok_or_else(|| Error::invalid(no_folder))
     }

@@ -69,6 +69,13 @@ impl Error {
         Self::text(ErrorKind::InvalidInput, message)
     }
 
+    pub(super) fn unlisted() -> Self {
+        Self::text(
+            ErrorKind::Integrity,
+            "the ordered index lists a key that the store does not have",
+        )
+    }
+
     pub(super) fn refused(path: &Path, refusal: Refusal) -> Self {
         let kind = match refusal.cause {
             journal::Cause::WitnessAway => ErrorKind::Unavailable,

@@ -91,10 +91,9 @@ impl Iterator for Iter {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             let pair = self.keys.next()?.and_then(|key| {
-                let value = self
-                    .keys
-                    .store
-                    .reading(&key, |transaction, key| read(transaction.peek(key)?))?;
+                let value = self.keys.store.reading(&key, |transaction, key| {
+                    read(transaction.peek(key)?.filter(|found| !found.kind().is_collection()))
+                })?;
                 Ok(value.map(|value| (key, value)))
             });
             if let Some(pair) = pair.inspect_err(|_| self.keys.end()).transpose() {

@@ -7,21 +7,25 @@ mod error;
 mod expiry;
 mod folder;
 mod iter;
+mod range;
 mod shared;
 mod stats;
+mod transaction;
 
 use std::fmt;
 use std::sync::Arc;
 
-use sealkv_store_core::{Found, Key, Keyspace, Locks, Transaction, Value};
+use sealkv_store_core::{Found, Key, Keyspace, Locks, Transaction as Held, Value};
 
 pub use batch::Batch;
 pub use builder::Builder;
 pub use error::{Error, ErrorKind, Result};
 pub use expiry::Ttl;
 pub use iter::{Iter, Keys};
+pub use range::Range;
 use shared::{Access, Shared};
 pub use stats::Stats;
+pub use transaction::Transaction;
 
 const KEYSPACE: Keyspace = Keyspace(0);
 
@@ -190,7 +194,7 @@ impl Store {
     fn changing<T>(
         &self,
         key: &[u8],
-        work: impl FnOnce(&mut Transaction<'_>, &Key<'_>) -> Result<T>,
+        work: impl FnOnce(&mut Held<'_>, &Key<'_>) -> Result<T>,
     ) -> Result<T> {
         let key = self.key(key)?;
         self.shared
@@ -201,7 +205,7 @@ impl Store {
     fn reading<T>(
         &self,
         key: &[u8],
-        work: impl FnOnce(&mut Transaction<'_>, &Key<'_>) -> Result<T>,
+        work: impl FnOnce(&mut Held<'_>, &Key<'_>) -> Result<T>,
     ) -> Result<T> {
         let (key, access) = (self.key(key)?, Access::Read(Some(key)));
         self.shared.locked(Locks::NONE.read(&key), access, |transaction| work(transaction, &key))
@@ -211,7 +215,7 @@ impl Store {
     fn writing<T>(
         &self,
         key: &[u8],
-        work: impl FnOnce(&mut Transaction<'_>, &Key<'_>) -> Result<T>,
+        work: impl FnOnce(&mut Held<'_>, &Key<'_>) -> Result<T>,
     ) -> Result<T> {
         let key = self.key(key)?;
         self.shared
@@ -222,7 +226,17 @@ impl Store {
 #[inline]
 fn read(found: Option<Found<'_>>) -> Result<Option<Vec<u8>>> {
     let Some(mut found) = found else { return Ok(None) };
+    check_bytes(&found)?;
     let mut value = Vec::with_capacity(found.len());
     found.read(0..usize::MAX, &mut |piece| value.extend_from_slice(piece))?;
     Ok(Some(value))
+}
+
+/// A folder that a server has used may hold collections.
+#[inline]
+fn check_bytes(found: &Found<'_>) -> Result<()> {
+    if found.kind().is_collection() {
+        return Err(Error::invalid("the key holds a collection, which only the server reads"));
+    }
+    Ok(())
 }

@@ -11,6 +11,7 @@ use sealkv_journal::Journal;
 use sealkv_store_core::{Engine, Locks, NoEffects, Transaction, UnixMillis};
 
 use super::durable::Durable;
+use super::transaction::check_not_within;
 use super::{Error, Result};
 
 /// The pauses between two slices of background work, when little and when much is left to do.
@@ -57,6 +58,7 @@ impl Shared {
         access: Access<'_>,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
     ) -> Result<T> {
+        check_not_within()?;
         // A shard remembers the latest time that it was told, so 0 is never a step back.
         let now =
             if self.keeps_time.load(Ordering::Acquire) { self.clock.now() } else { UnixMillis(0) };

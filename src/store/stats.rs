@@ -3,6 +3,7 @@
 use sealkv_store_core::{Locks, NoEffects, UnixMillis};
 
 use super::Store;
+use super::transaction::check_not_within;
 
 /// Figures about a store. None reveals a key or a value.
 #[derive(Clone, Debug)]
@@ -30,8 +31,12 @@ pub struct Stats {
 
 impl Store {
     /// Figures about the store, as of one moment.
+    ///
+    /// # Panics
+    /// If it is called within a [transaction](Store::transaction).
     #[must_use]
     pub fn stats(&self) -> Stats {
+        assert!(check_not_within().is_ok(), "`stats` cannot be called within a transaction");
         let stats = self.shared.engine.lock(Locks::ALL, UnixMillis(0), &mut NoEffects).stats();
         Stats {
             keys: stats.keys,

@@ -5,7 +5,9 @@ mod durability;
 mod errors;
 mod expiry;
 mod fixture;
+mod ranges;
 mod threads;
+mod transactions;
 mod values;
 
 use std::collections::BTreeMap;

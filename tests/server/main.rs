@@ -14,6 +14,7 @@ mod operations_owned;
 mod owner;
 mod owner_clients;
 mod owner_policy;
+mod range;
 mod secrecy;
 mod start_and_stop;
 mod stock_clients;

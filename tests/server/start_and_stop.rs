@@ -88,7 +88,6 @@ fn a_bad_flag_gets_one_line_that_names_the_cause() {
 #[test]
 fn a_flag_that_could_have_no_effect_is_refused_and_never_ignored() {
     for (flags, cause) in [
-        ("--index ordered", "this version does not have --index ordered"),
         ("--fsync always", "--fsync needs --dir"),
         ("--witness file:witness", "--witness needs --dir"),
         ("--key-file key", "--key-file needs --dir"),

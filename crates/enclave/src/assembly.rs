@@ -45,7 +45,8 @@ pub fn assemble(
     herald: Arc<dyn Herald>,
 ) -> Result<Option<Life>, Failure> {
     let Start { task, trusted_memory, limit, threads, address, process_id, .. } = *start;
-    let config = Config { trusted_memory, limit, threads, ..Config::default() };
+    let config =
+        Config { trusted_memory, limit, threads, ordered: start.ordered, ..Config::default() };
     let bind = address.ip().to_string();
     let settings = Settings {
         max_connections: start.max_connections,

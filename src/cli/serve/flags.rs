@@ -71,7 +71,7 @@ pub struct Flags {
     #[arg(long, value_name = "FILE", value_parser = home_path::parser())]
     pub arena_file: Option<PathBuf>,
 
-    /// How keys are indexed; this version has only hash [default: hash]
+    /// hash, or ordered to have RANGE too [default: hash]
     #[arg(long, ignore_case = true, hide_possible_values = true)]
     pub index: Option<Index>,
 

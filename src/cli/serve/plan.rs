@@ -15,11 +15,6 @@ use crate::cli::DEFAULT_PORT;
 const MAX_DEFAULT_THREADS: usize = 8;
 
 pub fn from_flags(flags: &Flags) -> Result<Plan> {
-    ensure!(
-        flags.index != Some(Index::Ordered),
-        "this version does not have --index ordered: it has only the hash index; remove the \
-         setting to start without it"
-    );
     let task = task(flags)?;
     let await_init = flags.await_init.unwrap_or(false);
     let bind = flags.bind.unwrap_or(Ipv4Addr::LOCALHOST.into()).to_canonical();
@@ -39,6 +34,7 @@ pub fn from_flags(flags: &Flags) -> Result<Plan> {
     let start = Start {
         emulated: false,
         await_init,
+        ordered: flags.index == Some(Index::Ordered),
         // Without a core of its own, a worker that polls holds up the thread that it waits for.
         poll: threads <= pairs,
         task,

@@ -40,6 +40,8 @@ pub struct Start {
     pub emulated: bool,
     /// Whether to serve nothing but attestation until an owner arrives.
     pub await_init: bool,
+    /// Whether to keep the ordered index.
+    pub ordered: bool,
     /// Whether a worker in an enclave should poll for a while before it sleeps.
     pub poll: bool,
     /// What is to be done, as a word.
@@ -64,7 +66,7 @@ impl Start {
     /// The fields in their order.
     #[must_use]
     pub fn encode(&self) -> Vec<u8> {
-        let switches = [self.emulated, self.await_init, self.poll].map(u64::from);
+        let switches = [self.emulated, self.await_init, self.ordered, self.poll].map(u64::from);
         let sizes = [self.threads, self.trusted_memory, self.buffer_memory, self.max_connections];
         [
             wire::words(&switches),
@@ -87,6 +89,7 @@ impl Start {
         Ok(Self {
             emulated: reader.word()? != 0,
             await_init: reader.word()? != 0,
+            ordered: reader.word()? != 0,
             poll: reader.word()? != 0,
             task: reader.one_of(&Task::ALL)?,
             threads: reader.number()?,

@@ -107,6 +107,7 @@ pub fn settings() -> Start {
     Start {
         emulated: true,
         await_init: false,
+        ordered: false,
         poll: false,
         task: Task::Memory,
         threads: 1,

@@ -11,13 +11,16 @@
 //!
 //! `SEALKV_SCHEDULES` asks for more schedules, and `SEALKV_FIRST_SEED` for others.
 
+use std::ops::{Bound::Unbounded, ControlFlow};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use sealkv_store_core::{Locks, NoEffects, UnixMillis, Value, Write};
+use sealkv_store_core::{
+    Direction, Error, Growth, Listed, Locks, NoEffects, Transaction, UnixMillis, Value, Write,
+};
 
 use super::LIMITS;
-use super::rig::{Arenas, Data, KEYSPACES, Machine, START, Store};
+use super::rig::{Arenas, Data, KEYSPACES, Machine, ROW, START, Store};
 use crate::journal::Limits;
 use crate::simulation::{Fault, MemoryWitness};
 use crate::{Cause, Failure, Fsync, Job, Origin, Refusal, State, Stored, Terms, Ticket, Witness};
@@ -124,6 +127,43 @@ impl History {
         (0..len).map(|at| (at % 251) as u8 ^ salt).collect()
     }
 
+    /// Adds items to a collection, or renames it, or empties it.
+    fn change_row(
+        &mut self,
+        all: &mut Transaction<'_>,
+        store: &Store,
+        data: &mut Data,
+        bytes: Vec<u8>,
+    ) -> Result<(), Error> {
+        let names = [0, 1].map(|_| {
+            (KEYSPACES[self.dice.usize(..2)], format!("row:{}", self.dice.u8(..2)).into_bytes())
+        });
+        let [key, other] =
+            names.each_ref().map(|name| store.engine().key(name.0, &name.1).unwrap());
+        match self.dice.usize(..12) {
+            0 => all
+                .edit(&key, ROW, Growth::NONE, |row| row.splice(0..u64::MAX, None))
+                .map(|()| drop(data.remove(&names[0]))),
+            1 | 2 => all.rename_collection(&key, &other).map(|_| {
+                let moved = data.remove(&names[0]);
+                data.extend(moved.map(|moved| (names[1].clone(), moved)));
+            }),
+            _ => all.edit(&key, ROW, Growth { items: 8, bytes: bytes.len() }, |row| {
+                let piece = if self.dice.bool() { usize::MAX } else { 500.max(bytes.len() / 8) };
+                for value in bytes.chunks(piece).rev() {
+                    row.splice(0..0, Some((b"key", value)))?;
+                    drop(
+                        data.entry(names[0].clone())
+                            .or_default()
+                            .0
+                            .splice(0..0, value.iter().copied()),
+                    );
+                }
+                Ok(())
+            }),
+        }
+    }
+
     /// One transaction, of several writes that must be kept together or not at all.
     fn write(&mut self, store: &Store) {
         if !store.is_serving() {
@@ -146,6 +186,7 @@ impl History {
                         all.set_expiry(&key, expiry)?;
                         data.get_mut(&name).into_iter().for_each(|entry| entry.1 = expiry);
                     }
+                    30..40 => self.change_row(all, store, &mut data, bytes)?,
                     11..16 => {
                         let value = &mut data.entry(name.clone()).or_default().0;
                         all.write_at(&key, value.len(), &bytes)?;
@@ -188,6 +229,7 @@ impl<'t> Run<'t> {
         let fsync = [Fsync::Always, Fsync::Always, Fsync::EverySec, Fsync::No][dice.usize(..4)];
         let mut machine = Machine::with(fsync);
         machine.arenas = dice.bool().then(Arenas::default);
+        machine.is_ordered = dice.usize(..3) == 0;
         machine.terms.strict_reads = dice.usize(..4) == 0;
         let odds = [usize::MAX, 60, 15][dice.usize(..3)];
         let fate = Fate { dice: dice.fork(), steps: 0, fatal_step, odds, on_the_way: Vec::new() };
@@ -228,6 +270,18 @@ impl<'t> Run<'t> {
                 data.iter().filter(|(_, (_, expiry))| expiry.is_none_or(|it| self.now <= it));
             *its_charter == charter && live.eq(&found)
         });
+        if self.machine.is_ordered {
+            let (mut listed, mut effects) = (Vec::new(), NoEffects);
+            let mut all = store.engine().lock(Locks::ALL, self.now, &mut effects);
+            for keyspace in KEYSPACES {
+                let visit = &mut |key: &[u8], _: Listed<'_>| {
+                    listed.push((keyspace, key.to_vec()));
+                    ControlFlow::Continue(())
+                };
+                all.range(keyspace, (Unbounded, Unbounded), Direction::Forward, visit).unwrap();
+            }
+            assert!(listed.iter().eq(found.keys()), "the index differs from the keys");
+        }
         let index = index.expect("an acknowledged write was lost, or a transaction was torn");
         self.tally.unacknowledged_lost += usize::from(index + 1 < history.versions.len());
         self.tally.warm_starts += usize::from(store.status().origin == Origin::Warm);

@@ -124,7 +124,7 @@ fn a_folder_and_its_witness_are_laid_out_as_documented() {
 
     let own = &mut &snapshot.own[..];
     assert_eq!((take(own, 16), take(own, 17)), (snapshot.store, &[0; 17][..]));
-    assert_eq!((number(own, 1), number(own, 2)), (2, 16));
+    assert_eq!((number(own, 1), number(own, 2), number(own, 1)), (2, 16, 0));
     let block = &mut &block[..];
     let shard = number(block, 1);
     // The index key and the era, then 53 bytes for each shard, which end in its one seed.

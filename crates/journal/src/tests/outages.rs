@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::rig::Machine;
+use sealkv_store_core::{Growth, Keyspace, MAX_VALUE_LEN};
+
+use super::rig::{Machine, ROW};
 use crate::simulation::Fault;
 use crate::{Fsync, Job, State};
 
@@ -164,4 +166,25 @@ fn a_new_route_ends_an_outage_of_the_old_one() {
     store.reroute(Box::new(renewed)).unwrap();
     store.amend(machine.terms.clone(), None).unwrap();
     assert!(store.is_serving());
+}
+
+#[test]
+fn effects_that_are_retracted_never_come_back() {
+    for len in [10, 1 << 20] {
+        let machine = Machine::with(Fsync::Always);
+        let store = machine.start();
+        let key = store.engine().key(Keyspace(0), b"row").unwrap();
+        let ticket = store.change(|all| {
+            let edited = all.edit(&key, ROW, Growth::NONE, |row| {
+                row.splice(0..0, Some((b"", &vec![0; len])))?;
+                row.splice(0..0, Some((b"", &vec![0; MAX_VALUE_LEN + 1])))
+            });
+            assert!(edited.is_err());
+            Ok(())
+        });
+        assert_eq!(store.wait(ticket).is_ok(), len == 10);
+        store.pass_time();
+        store.put("later", b"value").unwrap();
+        assert_eq!(machine.start().data().len(), 1);
+    }
 }

@@ -1,13 +1,15 @@
 //! A machine in memory, and short ways to use a store on it. Nothing here runs a thread.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 
 use sealkv_store_core::arena::{
     Arena, ArenaOffset, ArenaSource, HeapArena, HeapSource, HostRefused, OutOfBounds, Word,
 };
 use sealkv_store_core::{
-    Config, Cursor, Error, Keyspace, Locks, MIN_MEMORY, NoEffects, Transaction, UnixMillis, Value,
+    Config, Cursor, Direction, Error, Item, Keyspace, Kind, Locks, MIN_MEMORY, NoEffects,
+    Transaction, UnixMillis, Value,
 };
 
 use crate::simulation::{MemoryFolder, MemoryWitness, TestSealer};
@@ -19,6 +21,9 @@ use crate::{
 pub const START: UnixMillis = UnixMillis(1_000_000);
 pub const KEYSPACES: [Keyspace; 2] = [Keyspace(0), Keyspace(5)];
 
+pub const ROW: Kind = Kind(1);
+
+/// A collection shows as the values of its items, one after the other.
 pub type Data = BTreeMap<(Keyspace, Vec<u8>), (Vec<u8>, Option<UnixMillis>)>;
 
 pub fn config() -> Config {
@@ -141,6 +146,7 @@ pub struct Machine {
     pub sealer: TestSealer,
     pub watcher: Arc<Watcher>,
     pub terms: Terms,
+    pub is_ordered: bool,
     /// Without them every start is cold.
     pub arenas: Option<Arenas>,
 }
@@ -177,9 +183,10 @@ impl Machine {
         witness: impl crate::Witness + 'static,
     ) -> Result<Journal, Refusal> {
         let terms = Terms { charter: stored.charter().to_vec().into(), ..self.terms.clone() };
+        let config = Config { ordered: self.is_ordered, ..config() };
         match self.arenas.clone() {
-            Some(mut arenas) => stored.open(terms, Box::new(witness), &config(), &mut arenas),
-            None => stored.open(terms, Box::new(witness), &config(), &mut HeapSource),
+            Some(mut arenas) => stored.open(terms, Box::new(witness), &config, &mut arenas),
+            None => stored.open(terms, Box::new(witness), &config, &mut HeapSource),
         }
     }
 
@@ -258,10 +265,23 @@ impl Store {
                 cursor = Some(all.scan(keyspace, cursor.unwrap_or_default(), visit)?);
             }
             for key in keys {
-                let mut found = all.peek(&self.engine().key(keyspace, &key)?)?.unwrap();
-                let mut value = Vec::new();
-                found.read(0..usize::MAX, &mut |piece| value.extend_from_slice(piece))?;
-                data.insert((keyspace, key), (value, found.expiry()));
+                let hashed = self.engine().key(keyspace, &key)?;
+                let mut found = all.peek(&hashed)?.unwrap();
+                let (mut value, expiry) = (Vec::new(), found.expiry());
+                if found.kind() == ROW {
+                    let mut outcome = Ok(());
+                    let visit = &mut |item: &mut Item<'_, '_>| {
+                        outcome = outcome.and(item.read_value(&mut |piece| value.extend(piece)));
+                        ControlFlow::Continue(())
+                    };
+                    all.read(&hashed, ROW, false, |row| {
+                        row.scan(0..u64::MAX, Direction::Forward, visit)
+                    })?;
+                    outcome?;
+                } else {
+                    found.read(0..usize::MAX, &mut |piece| value.extend_from_slice(piece))?;
+                }
+                data.insert((keyspace, key), (value, expiry));
             }
         }
         Ok(data)

@@ -30,6 +30,7 @@ mod persistence;
 mod plan;
 mod pubsub;
 mod sampling;
+mod range;
 mod scan;
 mod scan_elements;
 mod sets;

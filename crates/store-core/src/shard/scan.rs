@@ -42,7 +42,7 @@ impl Shard {
     pub fn list(
         &mut self,
         from: Position,
-        visit: &mut dyn FnMut(Keyspace, &[u8], Listed<'_>) -> Result<()>,
+        visit: &mut impl FnMut(Keyspace, &[u8], Listed<'_>) -> Result<()>,
     ) -> Result<Position> {
         self.load_bucket(self.table.bucket_of(from.address()))?;
         for index in 0..self.bucket.len() {

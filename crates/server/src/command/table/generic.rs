@@ -1,7 +1,7 @@
 //! The rows of the commands on keys of any type.
 
 use super::words::*;
-use crate::command::{connection, expiry, keys, scan};
+use crate::command::{connection, expiry, keys, range, scan};
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Command] = &[
@@ -27,6 +27,8 @@ pub(super) static ROWS: &[Command] = &[
         .doc("pattern", "Lists all keys that match."),
     GENERIC.command("scan", -2, READ, scan::scan).scope(Scope::Store).tips(&[VARIES, "request_policy:special", SPECIAL])
         .doc("cursor [MATCH pattern] [COUNT count] [TYPE type]", "Lists keys, a few a call."),
+    GENERIC.command("range", -3, READ, range::range).scope(Scope::Store)
+        .doc("min max [REV] [LIMIT count] [WITHVALUES]", "Lists keys in order. It needs `--index ordered`."),
     GENERIC.command("randomkey", 1, READ, scan::randomkey).scope(Scope::Store).tips(&[TO_SHARDS, SPECIAL, VARIES])
         .doc("", "Picks a key at random."),
     GENERIC.command("expire", -3, FAST_WRITE, expiry::expire).keys(&[key(1, UPDATES)])
