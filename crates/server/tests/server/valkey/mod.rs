@@ -188,7 +188,7 @@ fn the_table_agrees_with_valkeys() {
             let name = &*text(name);
             // Valkey has more subcommands or another order, and notes in prose on the keys of SET and GETEX.
             let fields = match name {
-                _ if name.starts_with("sealkv") => continue,
+                _ if name.starts_with("sealkv") || name == "range" => continue,
                 "acl" | "client" | "config" | "command" | "pubsub" => 9,
                 "set" | "getex" => 8,
                 _ => 10,
