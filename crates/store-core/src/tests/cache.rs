@@ -15,7 +15,7 @@ fn crowded() -> (Host, Store) {
     let config = Config {
         shards: Some(1),
         trusted_memory: MIN_MEMORY,
-        keyspaces: 40_200,
+        keyspaces: 37_450,
         ..Config::default()
     };
     let store = Store::on(config, &mut host);
