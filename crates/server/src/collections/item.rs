@@ -83,7 +83,7 @@ fn read_key_from(item: &mut Item, mut skipped: usize, sink: &mut dyn FnMut(&[u8]
     })?)
 }
 
-pub(super) fn append_key(item: &mut Item, skipped: usize, buffer: &mut Buffer) -> Result {
+pub(crate) fn append_key(item: &mut Item, skipped: usize, buffer: &mut Buffer) -> Result {
     let mut pushed = Ok(buffer.reserve(item.key_len() - skipped)?);
     read_key_from(item, skipped, &mut |piece| pushed = pushed.and(buffer.push(piece)))?;
     Ok(pushed?)
@@ -105,7 +105,15 @@ pub(crate) fn has_value(item: &mut Item, wanted: &[u8]) -> Result<bool> {
 }
 
 pub(crate) fn write_name(reply: &mut Writer<ReplySink<'_>>, item: &mut Item) -> Result {
-    let skipped = prefix_len(item);
+    write_key(reply, item, prefix_len(item))
+}
+
+/// Writes a key without its first bytes.
+pub(crate) fn write_key(
+    reply: &mut Writer<ReplySink<'_>>,
+    item: &mut Item,
+    skipped: usize,
+) -> Result {
     write_bulk(reply, item.key_len() - skipped, |sink| read_key_from(item, skipped, sink))
 }
 

@@ -1,4 +1,4 @@
-//! Lists, hashes, sets and sorted sets, as items in the engine's collections. The layouts are a
+//! Lists, hashes, sets, sorted sets and streams, as items in the engine's collections. The layouts are a
 //! stored format, which `docs/collections.md` describes.
 //!
 //! An edit leases all the memory that it needs before its first change, so that the budget never
@@ -9,6 +9,7 @@ pub(crate) mod item;
 mod pile;
 mod scratch;
 pub(crate) mod sorted;
+pub(crate) mod stream;
 
 use sealkv_store_core::Kind;
 
@@ -20,5 +21,6 @@ pub(crate) const LIST: Kind = Kind(1);
 pub(crate) const SET: Kind = Kind(2);
 pub(crate) const SORTED_SET: Kind = Kind(3);
 pub(crate) const HASH: Kind = Kind(4);
+pub(crate) const STREAM: Kind = Kind(5);
 
 type Result<T = ()> = std::result::Result<T, crate::command::Failure>;

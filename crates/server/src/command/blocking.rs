@@ -10,7 +10,7 @@ use super::call::is;
 use super::{Call, Failure, Outcome};
 use crate::buffer::Buffer;
 use crate::connection::{ReplySink, Session, Wait};
-use crate::events::{Blocked, Fate, Ready, Waiter};
+use crate::events::{Awaited, Blocked, Fate, Ready, Waiter};
 use crate::long_double::LongDouble;
 use crate::ownership::Access;
 
@@ -21,10 +21,15 @@ impl Call<'_, '_> {
         let text = self.arguments[index];
         LongDouble::parse(text, &mut self.workspace.number_text).ok_or(NOT_A_FLOAT)?;
         let seconds = str::from_utf8(text).ok().and_then(|text| text.parse::<f64>().ok());
-        match (seconds.ok_or(NOT_A_FLOAT)? * 1000.0).ceil() {
-            ..0.0 => Err(Failure::new("ERR timeout is negative")),
-            0.0 => Ok(u64::MAX),
-            millis if (millis as i64).checked_add_unsigned(self.store.now().0).is_none() => {
+        self.deadline_in((seconds.ok_or(NOT_A_FLOAT)? * 1000.0).ceil() as i64)
+    }
+
+    /// Like [`Call::deadline_in_seconds`], for a number of milliseconds.
+    pub(super) fn deadline_in(&self, millis: i64) -> Result<u64, Failure> {
+        match millis {
+            ..0 => Err(Failure::new("ERR timeout is negative")),
+            0 => Ok(u64::MAX),
+            millis if millis.checked_add_unsigned(self.store.now().0).is_none() => {
                 Err(Failure::new("ERR timeout is out of range"))
             }
             millis => Ok(self.now.uptime + millis as u64),
@@ -40,6 +45,18 @@ impl Call<'_, '_> {
         deadline: u64,
         answer: fn(&mut Writer<ReplySink<'_>>),
     ) -> Outcome {
+        self.block_as(self.arguments, positions, Awaited::Kind(kind), deadline, answer)
+    }
+
+    /// Like [`Call::block`], but it is `arguments` that are run later.
+    pub(super) fn block_as(
+        &mut self,
+        arguments: &[&[u8]],
+        positions: Range<usize>,
+        awaited: Awaited,
+        deadline: u64,
+        answer: fn(&mut Writer<ReplySink<'_>>),
+    ) -> Outcome {
         if !self.workspace.is_nested {
             let (mailbox, shared) = (self.mailbox()?, self.shared);
             let client = (&*self.session, mailbox);
@@ -47,9 +64,9 @@ impl Call<'_, '_> {
                 &shared.hub.waiters,
                 &shared.budget,
                 client,
-                self.arguments,
+                arguments,
                 positions,
-                kind,
+                awaited,
             )?;
             self.session.blocked = Some(Box::new(blocked));
         }
@@ -67,7 +84,7 @@ impl Call<'_, '_> {
             let Ok(key) = engine.key(keyspace, &name) else { continue };
             waiters.begin_serving(&key);
             let mut after = 0;
-            while let Ok(Some(kind)) = self.store.peek(&key).map(|found| Some(found?.kind()))
+            while let Ok(kind) = self.store.peek(&key).map(|found| Some(found?.kind()))
                 && let Some((place, waiter)) = waiters.next(&key, kind, after)
             {
                 after = place;
@@ -89,7 +106,9 @@ impl Call<'_, '_> {
         session.no_touch = waiter.no_touch;
         let arguments: Vec<&[u8]> = waiter.arguments.iter().map(|argument| &**argument).collect();
         let mut reply = Buffer::new(&self.shared.budget);
+        self.workspace.is_retry = true;
         self.run_within(&arguments, Some((&mut session, &mut reply)));
+        self.workspace.is_retry = false;
         if session.wait.is_none() {
             *fate = Fate::Answered(reply);
         }

@@ -47,6 +47,8 @@ pub(crate) struct Workspace {
     pub has_pushed: bool,
     /// Whether the running command is part of another, and so may not wait.
     pub(super) is_nested: bool,
+    /// Whether it has waited, and is run again because one of its keys was written.
+    pub(super) is_retry: bool,
     inbox: Arc<Inbox>,
     /// A value on its way from one key to another.
     pub(super) value: Buffer,
@@ -64,6 +66,7 @@ impl Workspace {
             has_changed_session: false,
             has_pushed: false,
             is_nested: false,
+            is_retry: false,
             inbox,
             value: Buffer::new(budget),
             number_text: String::with_capacity(NUMBER_TEXT),

@@ -10,7 +10,7 @@ use super::call::{Lookup, is};
 use super::notify::Events;
 use super::{Call, Failure, Outcome, Workspace};
 use crate::budget::Budget;
-use crate::collections::{Dictionary, HASH, LIST, Part, Pile, SET, Scratch, sorted};
+use crate::collections::{Dictionary, HASH, LIST, Part, Pile, SET, STREAM, Scratch, sorted};
 use crate::connection::ReplySink;
 use crate::double;
 
@@ -28,6 +28,7 @@ fn events_of(kind: Kind) -> Events {
         LIST => Events::LIST,
         SET => Events::SET,
         HASH => Events::HASH,
+        STREAM => Events::STREAM,
         _ => Events::SORTED_SET,
     }
 }

@@ -58,6 +58,13 @@ impl Failure {
         format!("ERR wrong number of arguments for '{command}' command").into()
     }
 
+    /// For a subcommand whose options make no sense.
+    pub fn subcommand_syntax(arguments: &[&[u8]]) -> Self {
+        let command = String::from_utf8_lossy(arguments[0]).to_ascii_uppercase();
+        let before = "ERR unknown subcommand or wrong number of arguments for '";
+        Self::quoting(before, arguments[1], &format!("'. Try {command} HELP."))
+    }
+
     pub fn text(&self) -> &[u8] {
         &self.0
     }

@@ -71,7 +71,6 @@ pub(super) const fn counted(position: usize, usage: Usage) -> KeySpec {
 }
 
 /// One key after `word`, which is in upper case and is looked for from the position `from` on.
-#[allow(dead_code, reason = "Redis's vocabulary is kept whole")]
 pub(super) const fn after_keyword(word: &'static str, from: usize, usage: Usage) -> KeySpec {
     KeySpec { begin: Begin::Keyword { word, from }, ..key(0, usage) }
 }
@@ -84,7 +83,6 @@ pub(super) const fn unknown(usage: Usage) -> KeySpec {
 
 impl KeySpec {
     /// The first half of the remaining arguments, as after `STREAMS`.
-    #[allow(dead_code, reason = "Redis's vocabulary is kept whole")]
     pub(super) const fn first_half(self) -> Self {
         Self { extent: Extent::Range { last: -1, step: 1, limit: 2 }, ..self }
     }

@@ -8,7 +8,7 @@ use super::call::{BYTES_PER_WORK, Lookup, is, read_whole};
 use super::notify::Events;
 use super::{Call, Failure, Outcome, collection};
 use crate::budget::Lease;
-use crate::collections::{HASH, LIST, SET, SORTED_SET};
+use crate::collections::{HASH, LIST, SET, SORTED_SET, STREAM};
 
 const SAME_OBJECT: Failure = Failure::new("ERR source and destination objects are the same");
 pub(super) const NO_SUCH_KEY: Failure = Failure::new("ERR no such key");
@@ -20,6 +20,7 @@ pub(super) fn kind_name(kind: Kind) -> &'static str {
         SET => "set",
         SORTED_SET => "zset",
         HASH => "hash",
+        STREAM => "stream",
         _ => "unknown",
     }
 }

@@ -36,6 +36,7 @@ mod scan_elements;
 mod sets;
 mod sorted_sets;
 mod spec;
+mod streams;
 mod strings;
 mod syntax;
 mod table;

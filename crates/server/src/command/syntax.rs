@@ -78,7 +78,7 @@ fn leaf(word: &'static str) -> Argument {
         "seconds" | "milliseconds" | "offset" | "start" | "end" | "increment" | "decrement"
         | "index" | "cursor" | "count" | "local" | "replicas" | "timeout" | "version"
         | "numkeys" | "rank" | "length" => "integer",
-        _ if word.starts_with(char::is_uppercase) => "pure-token",
+        _ if !word.starts_with(char::is_lowercase) => "pure-token",
         _ => "string",
     };
     let token = (kind == "pure-token").then_some(word);

@@ -19,7 +19,7 @@ pub(crate) use classes::Events;
 pub(crate) use post::{Inbox, Letter, MAX_BACKLOG, Mailbox, Post};
 pub(crate) use sink::{Ready, Tap};
 pub(crate) use survey::{Filter, Purpose, Survey};
-pub(crate) use waiters::{Blocked, Fate, Waiter, Waiters};
+pub(crate) use waiters::{Awaited, Blocked, Fate, Waiter, Waiters};
 pub(crate) use watched::{Watched, Watches};
 
 /// What a name in a registry costs beside its bytes: its share of the nodes of three trees.

@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use sealkv_journal::Journal;
 use sealkv_store_core::{Cause, Change, Effect, EffectSink, Keyspace};
 
-use super::{Events, Hub};
-use crate::server::Shared;
+use super::Events;
+use crate::server::{DATABASES, Shared};
 
 /// The keys that were written while somebody waited for them, in order.
 pub(crate) type Ready = RefCell<VecDeque<(Keyspace, Arc<[u8]>)>>;
@@ -22,15 +23,27 @@ pub(crate) struct Tap<'t> {
 impl Tap<'_> {
     #[inline]
     fn note_write(&self, keyspace: Keyspace, key: &[u8]) {
-        let Hub { watched, waiters, .. } = &self.shared.hub;
+        let watched = &self.shared.hub.watched;
         if !watched.is_empty() {
             watched.note_write(keyspace, key);
         }
+        self.wake(keyspace, key);
+    }
+
+    #[inline]
+    fn wake(&self, keyspace: Keyspace, key: &[u8]) {
+        let waiters = &self.shared.hub.waiters;
         if waiters.count() != 0
             && let Some(key) = waiters.make_ready(keyspace, key)
         {
             self.ready.borrow_mut().push_back((keyspace, key));
         }
+    }
+
+    #[cold]
+    fn note_flush(&self, keyspaces: Range<u16>) {
+        let waiters = &self.shared.hub.waiters;
+        keyspaces.for_each(|index| waiters.make_all_ready(Keyspace(index), self.ready));
     }
 
     fn notify(&self, class: Events, event: &str, key: (Keyspace, &[u8])) {
@@ -46,16 +59,23 @@ impl EffectSink for Tap<'_> {
     #[inline]
     fn record(&mut self, effect: &Effect<'_>) {
         self.journal.record(effect);
-        let Effect::Key { keyspace, key, change } = *effect else { return };
+        let (keyspace, key, change) = match *effect {
+            Effect::Key { keyspace, key, change } => (keyspace, key, change),
+            Effect::Flush(Keyspace(index)) => return self.note_flush(index..index + 1),
+            Effect::FlushAll => return self.note_flush(0..DATABASES),
+        };
         match change {
-            Change::Removed(Cause::Asked) => {}
+            Change::Removed(Cause::Asked) => self.wake(keyspace, key),
             Change::Removed(Cause::Expired) => {
                 self.notify(Events::EXPIRED, "expired", (keyspace, key));
             }
             Change::Removed(Cause::Evicted) => {
                 self.notify(Events::EVICTED, "evicted", (keyspace, key));
             }
-            Change::Renamed { keyspace, key } => self.note_write(keyspace, key),
+            Change::Renamed { keyspace: its_keyspace, key: new } => {
+                self.wake(keyspace, key);
+                self.note_write(its_keyspace, new);
+            }
             _ => self.note_write(keyspace, key),
         }
     }

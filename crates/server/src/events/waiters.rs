@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use sealkv_resp::Protocol;
 use sealkv_store_core::{Key, Keyspace, Kind};
 
-use super::{ENTRY_COST, Mailbox, lock};
+use super::{ENTRY_COST, Mailbox, Ready, lock};
 use crate::budget::{Budget, Exhausted, Lease};
 use crate::buffer::Buffer;
 use crate::connection::Session;
@@ -31,6 +31,15 @@ pub(crate) enum Fate {
     Withdrawn,
 }
 
+/// What has a blocked command run again.
+#[derive(Clone, Copy)]
+pub(crate) enum Awaited {
+    /// A write that leaves one of its keys with this kind.
+    Kind(Kind),
+    /// Any command that changes or removes one of its keys.
+    Change,
+}
+
 /// A request, with what it takes to run it away from its connection.
 pub(crate) struct Waiter {
     pub client: u64,
@@ -42,7 +51,7 @@ pub(crate) struct Waiter {
     pub arguments: Box<[Box<[u8]>]>,
     pub mailbox: Arc<Mailbox>,
     keys: Range<usize>,
-    kind: Kind,
+    awaited: Awaited,
     fate: Mutex<Fate>,
 }
 
@@ -102,6 +111,15 @@ impl Waiters {
         (!std::mem::replace(was_ready, true)).then(|| key.into())
     }
 
+    /// Makes all keys of a database ready that somebody waits for.
+    pub(super) fn make_all_ready(&self, keyspace: Keyspace, ready: &Ready) {
+        for (key, line) in lock(&self.registry).lines(keyspace) {
+            if !std::mem::replace(&mut line.is_ready, true) {
+                ready.borrow_mut().push_back((keyspace, Arc::clone(key)));
+            }
+        }
+    }
+
     /// Lets the next write make the key ready again.
     pub fn begin_serving(&self, key: &Key<'_>) {
         if let Some(line) = lock(&self.registry).lines(key.keyspace()).get_mut(key.bytes()) {
@@ -109,12 +127,20 @@ impl Waiters {
         }
     }
 
-    /// The first in line behind the place `after` who waits for this `kind`, with its place.
-    pub fn next(&self, key: &Key<'_>, kind: Kind, after: u64) -> Option<(u64, Arc<Waiter>)> {
+    /// The first in line behind the place `after` who waits for what the key holds, with its place.
+    pub fn next(
+        &self,
+        key: &Key<'_>,
+        kind: Option<Kind>,
+        after: u64,
+    ) -> Option<(u64, Arc<Waiter>)> {
         let mut registry = lock(&self.registry);
         let mut behind =
             registry.lines(key.keyspace()).get(key.bytes())?.waiters.range(after + 1..);
-        let (place, waiter) = behind.find(|(_, waiter)| waiter.kind == kind)?;
+        let (place, waiter) = behind.find(|(_, waiter)| match waiter.awaited {
+            Awaited::Kind(wanted) => kind == Some(wanted),
+            Awaited::Change => true,
+        })?;
         Some((*place, Arc::clone(waiter)))
     }
 
@@ -151,14 +177,14 @@ pub(crate) struct Blocked {
 }
 
 impl Blocked {
-    /// Waits for the `keys` among `arguments` to hold this `kind`. Their shards must be locked.
+    /// Waits for the `keys` among `arguments`. Their shards must be locked.
     pub fn new(
         waiters: &Arc<Waiters>,
         budget: &Arc<Budget>,
         (session, mailbox): (&Session, Arc<Mailbox>),
         arguments: &[&[u8]],
         keys: Range<usize>,
-        kind: Kind,
+        awaited: Awaited,
     ) -> Result<Self, Exhausted> {
         let mut lease = Lease::revocable(budget);
         lease.resize(arguments.iter().map(|argument| ENTRY_COST + 3 * argument.len()).sum())?;
@@ -172,7 +198,7 @@ impl Blocked {
             arguments: arguments.iter().map(|&argument| argument.into()).collect(),
             mailbox,
             keys,
-            kind,
+            awaited,
             fate: Mutex::new(Fate::Waiting),
         });
         let mut registry = lock(&waiters.registry);

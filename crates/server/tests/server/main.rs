@@ -11,6 +11,7 @@ mod host;
 mod kept;
 mod owned;
 mod pubsub;
+mod streams;
 mod suite;
 mod time;
 mod transactions;

@@ -47,7 +47,11 @@ fn cases_that_use_only_our_commands_pass() {
         let client = host.connect();
         host.ask(client, "FLUSHALL");
         for (line, expected) in lines.zip(case["result"].as_array().unwrap()) {
-            let reply = host.exchange(client, request(&split_inline(line.as_bytes()).unwrap()));
+            let mut reply = host.exchange(client, request(&split_inline(line.as_bytes()).unwrap()));
+            if reply.is_empty() {
+                host.advance(100);
+                reply = host.exchange(client, "");
+            }
             let order = if case["sort_result"] == true { sorted } else { Value::clone };
             assert_eq!(order(&to_json(&replies(&reply)[0])), order(expected), "{line}");
         }

@@ -25,6 +25,12 @@ pub struct Growth {
 impl Growth {
     /// For an edit that only removes. It is allowed at the memory limit.
     pub const NONE: Self = Self { items: 0, bytes: 0 };
+
+    /// The sum of both.
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        Self { items: self.items + other.items, bytes: self.bytes + other.bytes }
+    }
 }
 
 /// A row of items, each with a key and a value of up to 64 MiB. An item's rank counts from 0.

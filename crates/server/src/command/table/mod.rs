@@ -11,6 +11,7 @@ mod pubsub;
 mod server;
 mod sets;
 mod sorted_sets;
+mod streams;
 mod strings;
 mod transactions;
 pub(super) mod words;
@@ -25,6 +26,7 @@ static FAMILIES: &[&[Command]] = &[
     lists::ROWS,
     sets::ROWS,
     sorted_sets::ROWS,
+    streams::ROWS,
     generic::ROWS,
     transactions::ROWS,
     pubsub::ROWS,

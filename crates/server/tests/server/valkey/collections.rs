@@ -47,7 +47,7 @@ const TEMPLATES: &[&str] = &[
 const UNORDERED: &str = "hgetall hkeys hvals hrandfield hscan smembers spop srandmember sscan sunion \
     sinter sdiff zrandmember zscan scan";
 
-fn pick(rng: &mut Rng, choices: &str) -> String {
+pub(super) fn pick(rng: &mut Rng, choices: &str) -> String {
     rng.choice(choices.split(' ').collect::<Vec<_>>()).unwrap().to_owned()
 }
 

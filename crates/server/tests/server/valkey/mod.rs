@@ -4,6 +4,7 @@ mod collections;
 mod events;
 mod generator;
 mod process;
+mod streams;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -186,11 +187,12 @@ fn the_table_agrees_with_valkeys() {
         for name in &names {
             let Reply::Bulk(name) = name else { panic!("{name:?}") };
             let name = &*text(name);
-            // Valkey has more subcommands or another order, and notes in prose on the keys of SET and GETEX.
+            // Valkey has more subcommands or another order, and notes in prose on some keys.
             let fields = match name {
                 _ if name.starts_with("sealkv") || name == "range" => continue,
                 "acl" | "client" | "config" | "command" | "pubsub" => 9,
-                "set" | "getex" => 8,
+                "xgroup" | "xinfo" => 9,
+                "set" | "getex" | "xadd" => 8,
                 _ => 10,
             };
             let [ours, theirs] = pair.ask(&["COMMAND", "INFO", name]).map(|reply| match &reply {
