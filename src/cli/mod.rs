@@ -6,8 +6,10 @@ mod client;
 mod home_path;
 mod operations;
 mod owner;
+mod progress;
 mod serve;
 mod text_file;
+mod transfer;
 mod trust;
 
 use std::io::{self, Write};
@@ -51,6 +53,10 @@ enum Command {
     Backup(Box<operations::backup::Arguments>),
     /// Make a store's folder from a backup or another folder, and fence the old store
     Restore(Box<operations::restore::Arguments>),
+    /// Copy an RDB file, JSON Lines or a running Redis into a store
+    Import(Box<transfer::import::Arguments>),
+    /// Write a store's data, unsealed, as RDB or JSON Lines
+    Export(Box<transfer::export::Arguments>),
     /// Check every byte of a running store, a folder or a backup
     Verify(Box<operations::verify::Arguments>),
     /// Set a store's clock back to its host's, after that ran ahead
@@ -83,6 +89,8 @@ pub fn run() -> ExitCode {
         Ok(Command::Restore(arguments)) => {
             operations::restore::run(*arguments).map(|()| ExitCode::SUCCESS)
         }
+        Ok(Command::Import(arguments)) => transfer::import::run(*arguments).map(|()| ExitCode::SUCCESS),
+        Ok(Command::Export(arguments)) => transfer::export::run(*arguments).map(|()| ExitCode::SUCCESS),
         Ok(Command::Verify(arguments)) => {
             operations::verify::run(*arguments).map(|()| ExitCode::SUCCESS)
         }

@@ -59,6 +59,6 @@ mod worker;
 
 pub use keeping::{Keeping, Summary, WitnessAddress, Witnesses, explain_backup, verify};
 pub use ownership::{MAX_POLICY_LEN, Policy, PolicyError};
-pub use server::Server;
+pub use server::{DATABASES, Server};
 pub use settings::{HostFacts, Settings, SettingsError};
 pub use worker::Worker;

@@ -21,7 +21,7 @@ use crate::tunables::Tunables;
 use crate::{Keeping, Settings, SettingsError, Summary, Worker};
 
 /// How many databases `SELECT` chooses from. Each is one keyspace of the engine.
-pub(crate) const DATABASES: u16 = 16;
+pub const DATABASES: u16 = 16;
 
 /// The version of Redis whose commands are served. Clients choose what to send by it.
 pub(crate) const REDIS_VERSION: &str = "7.2.4";

@@ -1,4 +1,4 @@
-//! Who the user of `sealkv cli` is: a name and a password, or a certificate.
+//! Who the user is: a name and a password, or a certificate.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -3,22 +3,21 @@
 mod login;
 mod render;
 mod session;
+mod target;
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, IsTerminal, Read};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use sealkv_resp::split_inline;
 
-use super::trust::{Endpoint, Trust};
 use super::{ReaderGone, complain, print};
-use login::Login;
 use render::Style;
 use session::Session;
+pub use target::Target;
 
 const EXAMPLES: &str = "\
 Flags go before the command. The exit status is 1 if a reply is an error.
@@ -42,9 +41,6 @@ const OPEN_QUOTE: &str = "a quote is not closed, so the command was not sent";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, disable_help_flag = true)]
 pub struct Arguments {
-    #[command(flatten)]
-    endpoint: Endpoint,
-
     /// The database to select
     #[arg(long, short = 'n', value_name = "N", default_value_t = 0)]
     db: u32,
@@ -70,34 +66,17 @@ pub struct Arguments {
     command: Vec<OsString>,
 
     #[command(flatten)]
-    login: Login,
-
-    #[command(flatten)]
-    trust: Trust,
-
-    /// Accept a store that has no owner
-    #[arg(long)]
-    allow_unowned: bool,
+    target: Target,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let Arguments { endpoint, db, resp3, raw, no_raw, login, trust, allow_unowned, .. } = arguments;
+    let Arguments { target, db, resp3, raw, no_raw, .. } = arguments;
     let style = match io::stdout().is_terminal() {
         true if raw => Style::RawOnTerminal,
         false if !no_raw => Style::Raw,
         _ => Style::Typed,
     };
-    let attests = trust != Trust::default() || allow_unowned;
-    let builder = if attests {
-        // Without a pinned CA, simulated evidence of an owner would prove nothing.
-        let any_store = trust.allow_simulation && trust.ca_fingerprint.is_none();
-        trust.builder(&endpoint, |strict| {
-            if allow_unowned || any_store { strict.allow_unowned() } else { strict }
-        })?
-    } else {
-        endpoint.builder().plaintext()
-    };
-    let builder = login.apply(builder, attests)?.database(db).resp3(resp3).timeout(Duration::MAX);
+    let builder = target.builder()?.database(db).resp3(resp3);
     let mut session = Session::new(builder.connect_blocking()?, style);
 
     let mut command: Vec<_> =

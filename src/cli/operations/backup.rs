@@ -37,7 +37,7 @@ pub fn run(Arguments { file, access }: Arguments) -> Result<()> {
 
     let store = access.connect()?;
     let size = store.work(FAILED, |client, credential| client.start_backup(credential))?;
-    let (bar, mut received) = (progress::download(size), 0);
+    let (bar, mut received) = (progress::bytes("download", size), 0);
     while let Some(piece) =
         store.client.backup_piece().map_err(|error| store.explain(FAILED, &error))?
     {

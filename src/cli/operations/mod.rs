@@ -3,7 +3,6 @@
 pub mod backup;
 mod child;
 pub mod clock;
-mod progress;
 pub mod restore;
 pub mod rotate;
 pub mod verify;
@@ -15,6 +14,7 @@ use anyhow::{Error, Result, anyhow};
 use sealkv_client::{Builder, Credential, Expectations, blocking};
 
 use super::owner::credential_file;
+use super::progress;
 use super::trust::{Endpoint, Trust};
 
 /// The flags that lead to a running store.

@@ -15,8 +15,12 @@ fn bar(total: u64, figures: &str) -> ProgressBar {
     ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
-pub fn download(bytes: u64) -> ProgressBar {
-    bar(bytes, "{bytes}/{total_bytes}, {bytes_per_sec}").with_message("download")
+pub fn bytes(message: &'static str, total: u64) -> ProgressBar {
+    bar(total, "{bytes}/{total_bytes}, {bytes_per_sec}").with_message(message)
+}
+
+pub fn keys(message: &'static str) -> ProgressBar {
+    bar(0, "{human_pos}/{human_len} keys, {elapsed}").with_message(message)
 }
 
 /// Runs `work`, while a connection of its own asks the store how far it has come.
