@@ -34,6 +34,12 @@ impl Atom<'_> {
     }
 }
 
+impl AsRef<[u8]> for Atom<'_> {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Packing {
     Zipmap,

@@ -141,6 +141,11 @@ impl<'w, O: Output> StreamWriter<'w, O> {
         Self { start: writer.position(), writer, node: None, nodes: 0, len: 0, first_id: None }
     }
 
+    /// Where it writes.
+    pub fn output(&self) -> &O {
+        &self.writer.0
+    }
+
     /// An entry: its fields and values, alternating. Ids must ascend.
     pub fn entry<'f>(&mut self, id: StreamId, strings: impl Iterator<Item = &'f [u8]> + Clone) {
         let (mut node, count) =

@@ -105,7 +105,9 @@ fn start_tls(host: &str, ca: Option<&Path>) -> Result<ClientConnection> {
     } else {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     }
-    let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    #[allow(deprecated, reason = "the client uses ring too")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = ClientConfig::builder_with_provider(Arc::new(provider));
     let config = config.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
     Ok(ClientConnection::new(Arc::new(config), ServerName::try_from(host.to_owned())?)?)
 }

@@ -111,8 +111,9 @@ impl Stream {
             (Piece::Consumer { name, seen, active }, Some(all)) => {
                 all.push(Consumer { name: name.into(), seen_ms: seen, active_ms: active, pending: Vec::new() });
             }
-            (Piece::Pending { id, delivered, deliveries }, Some(all)) if let Some(last) = all.last_mut() => {
-                last.pending.push(Pending { id: Id(id), delivered_ms: delivered, deliveries });
+            (Piece::Pending { id, delivered, deliveries }, Some(all)) => {
+                let pending = Pending { id: Id(id), delivered_ms: delivered, deliveries };
+                all.last_mut().expect("it follows its consumer").pending.push(pending);
             }
             _ => unreachable!("a stream's pieces come in order"),
         }

@@ -34,7 +34,7 @@ fn events_of(kind: Kind) -> Events {
 }
 
 impl Workspace {
-    fn scratch<'s>(&'s mut self, budget: &'s Arc<Budget>) -> Scratch<'s> {
+    pub(super) fn scratch<'s>(&'s mut self, budget: &'s Arc<Budget>) -> Scratch<'s> {
         Scratch { budget, buffer: &mut self.value, work: &mut self.work, has_changed: false }
     }
 
@@ -127,16 +127,14 @@ impl<'c, 'e> Call<'c, 'e> {
         Ok(result)
     }
 
-    /// Removes `target` to make way for a collection, unless there is no room for that. The room is
-    /// found by an edit that changes nothing, of a `source` that is a collection or absent.
+    /// Removes `target` to make way for a collection, unless there is no room for that beside `source`.
     pub(super) fn make_way(
         &mut self,
         target: &Key<'_>,
         source: &Key<'_>,
         growth: Growth,
     ) -> Result<bool, Failure> {
-        let kind = self.find(source, Lookup::Quiet, |found, _| Ok(found.kind()))?;
-        self.edit(source, (kind.unwrap_or(SET), ""), growth, |_, _, _| Ok(()))?;
+        self.store.find_room(source, growth)?;
         Ok(self.store.remove(target)?)
     }
 

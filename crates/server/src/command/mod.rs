@@ -13,6 +13,7 @@ mod clients;
 mod collection;
 mod config;
 mod connection;
+mod dump;
 mod expiry;
 mod failure;
 mod hashes;

@@ -26,6 +26,10 @@ impl Growth {
     /// For an edit that only removes. It is allowed at the memory limit.
     pub const NONE: Self = Self { items: 0, bytes: 0 };
 
+    fn stored_len(self) -> usize {
+        self.bytes.saturating_add(self.items.saturating_mul(8))
+    }
+
     /// The sum of both.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
@@ -231,23 +235,34 @@ impl<'e> Transaction<'e> {
             pager: Pager::new(self.engine.forest()),
             failure: None,
         });
-        let bytes = growth.bytes.saturating_add(growth.items.saturating_mul(8));
-        let cost = room::cost(key.bytes.len(), bytes);
+        let bytes = growth.stored_len();
+        let stays_inline = collection.is_inline()
+            && collection.root.items.len() + bytes <= NODE_FILL
+            && bytes <= INLINE_KEY.min(INLINE_VALUE);
+        self.reserve(key, growth, !stays_inline)?;
+        Ok((collection, existed))
+    }
+
+    /// Finds room for a collection of this size, without evicting `key`. A caller that replaces a
+    /// value by a collection does so before it removes the value.
+    pub fn find_room(&mut self, key: &Key<'_>, growth: Growth) -> Result<()> {
+        self.reserve(key, growth, true)
+    }
+
+    fn reserve(&mut self, key: &Key<'_>, growth: Growth, needs_pages: bool) -> Result<()> {
+        let cost = room::cost(key.bytes.len(), growth.stored_len());
         if growth != Growth::NONE {
             self.make_room(1, cost, Some(key.hash))?;
         }
         // The host's memory is asked for first, so that its refusal never leaves half an edit.
-        let stays_inline = collection.is_inline()
-            && collection.root.items.len() + bytes <= NODE_FILL
-            && bytes <= INLINE_KEY.min(INLINE_VALUE);
-        if !stays_inline {
+        if needs_pages {
             let tree = &mut self.shard(key.hash.shard.into())?.0.tree;
             tree.allocator.reserve(&mut tree.cells, 1, room::cost(key.bytes.len(), 0))?;
             let mut forest = self.engine.forest();
             let tree = &mut forest.shard()?.tree;
             tree.allocator.reserve(&mut tree.cells, 4, cost.saturating_mul(2))?;
         }
-        Ok((collection, existed))
+        Ok(())
     }
 
     fn save(

@@ -50,12 +50,13 @@ pub(crate) struct Fields<'b> {
 
 impl<'b> Fields<'b> {
     /// Encodes `words` in `buffer`, in place of its content.
-    pub fn new<'w>(
-        words: impl Iterator<Item = &'w [u8]> + Clone,
+    pub fn new(
+        words: impl Iterator<Item = impl AsRef<[u8]>> + Clone,
         buffer: &'b mut Buffer,
     ) -> Result<Self> {
-        let framed = |word: &[u8]| word.len() + word.len().max(1).ilog10() as usize + 6;
-        let len = MAX_HEADER_LEN + words.clone().map(framed).sum::<usize>();
+        let lens = words.clone().map(|word| word.as_ref().len());
+        let framed = |len: usize| len + len.max(1).ilog10() as usize + 6;
+        let len = MAX_HEADER_LEN + lens.clone().map(framed).sum::<usize>();
         if len > MAX_VALUE_LEN {
             return Err(Failure::new("ERR Elements are too large to be stored"));
         }
@@ -63,9 +64,9 @@ impl<'b> Fields<'b> {
         buffer.reserve(len)?;
         let mut writer = Writer { sink: ReplySink::new(buffer), protocol: Protocol::Resp2 };
         writer.array(words.clone().count());
-        words.clone().for_each(|word| writer.bulk(word));
+        words.for_each(|word| writer.bulk(word));
         writer.sink.check()?;
-        let weight = 8 + words.skip(1).step_by(2).map(|value| value.len() + 2).sum::<usize>();
+        let weight = 8 + lens.skip(1).step_by(2).map(|len| len + 2).sum::<usize>();
         Ok(Self { stored: buffer.as_slice(), weight })
     }
 
@@ -75,7 +76,6 @@ impl<'b> Fields<'b> {
 }
 
 /// The fields and values in turn, given an entry's stored value.
-#[allow(dead_code, reason = "for dumps")]
 pub(crate) fn words(mut stored: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     fn header(rest: &mut &[u8]) -> Option<usize> {
         let end = rest.iter().position(|&byte| byte == b'\r')?;

@@ -1,7 +1,7 @@
 //! The rows of the commands on keys of any type.
 
 use super::words::*;
-use crate::command::{connection, expiry, keys, range, scan};
+use crate::command::{connection, dump, expiry, keys, range, scan};
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Command] = &[
@@ -23,6 +23,10 @@ pub(super) static ROWS: &[Command] = &[
         .doc("key newkey [DB index] [REPLACE]", "Copies a value with its expiry."),
     GENERIC.command("move", 3, FAST_WRITE, keys::move_key).keys(&[key(1, EXCHANGES)]).scope(Scope::Store)
         .doc("key index", "Moves a key to another database."),
+    GENERIC.command("dump", 2, READ, dump::dump).keys(&[key(1, READS)]).tips(&[VARIES])
+        .doc("key", "Answers a value in the form that RESTORE takes."),
+    GENERIC.command("restore", -4, GROW, dump::restore).keys(&[key(1, OVERWRITES)]).acl(RISKY_KEYSPACE)
+        .doc("key milliseconds payload [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]", "Makes a key from what DUMP answered, here or in Redis."),
     GENERIC.command("keys", 2, READ, scan::keys).scope(Scope::Store).acl(RISKY_KEYSPACE).tips(&[TO_SHARDS, UNORDERED])
         .doc("pattern", "Lists all keys that match."),
     GENERIC.command("scan", -2, READ, scan::scan).scope(Scope::Store).tips(&[VARIES, "request_policy:special", SPECIAL])
