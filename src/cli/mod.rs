@@ -89,8 +89,12 @@ pub fn run() -> ExitCode {
         Ok(Command::Restore(arguments)) => {
             operations::restore::run(*arguments).map(|()| ExitCode::SUCCESS)
         }
-        Ok(Command::Import(arguments)) => transfer::import::run(*arguments).map(|()| ExitCode::SUCCESS),
-        Ok(Command::Export(arguments)) => transfer::export::run(*arguments).map(|()| ExitCode::SUCCESS),
+        Ok(Command::Import(arguments)) => {
+            transfer::import::run(*arguments).map(|()| ExitCode::SUCCESS)
+        }
+        Ok(Command::Export(arguments)) => {
+            transfer::export::run(*arguments).map(|()| ExitCode::SUCCESS)
+        }
         Ok(Command::Verify(arguments)) => {
             operations::verify::run(*arguments).map(|()| ExitCode::SUCCESS)
         }

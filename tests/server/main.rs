@@ -19,3 +19,4 @@ mod secrecy;
 mod start_and_stop;
 mod stock_clients;
 mod traffic;
+mod transfer;

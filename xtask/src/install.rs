@@ -1,7 +1,7 @@
 //! Checks that sealkv works from outside its checkout, in the three ways that users get it.
 //!
 //! All builds use the debug profile and the project's target folder, so they share their
-//! dependencies with the tests.
+//! dependencies with the tests. The project's own crates are built anew each time, unoptimised.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -10,7 +10,7 @@ use std::process::{Child, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::process::{Run, cargo, command, root, target_dir};
+use crate::process::{Run, cargo, command, dependencies, root, target_dir};
 
 pub fn check() -> Result<()> {
     let scratch = tempfile::tempdir()?;
@@ -53,7 +53,11 @@ impl Drop for KillOnDrop {
 
 fn install_and_try(prefix: &Path, source: &[&str]) -> Result<()> {
     let mut install = cargo("install --quiet --debug --locked --root");
-    install.arg(prefix).arg("--target-dir").arg(target_dir()).args(source).run()?;
+    install.arg(prefix).arg("--target-dir").arg(target_dir());
+    for name in dependencies("")?.iter().filter(|name| name.starts_with("sealkv")) {
+        install.arg(format!("--config=profile.dev.package.{name}.opt-level=0"));
+    }
+    install.args(source).run()?;
 
     let sealkv = prefix.join("bin/sealkv");
     let mut serve = command(&sealkv, "serve --port 0");

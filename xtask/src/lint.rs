@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::process::{Run, cargo, command};
+use crate::process::{Run, cargo, command, dependencies};
 use crate::{enclave, peers};
 
 pub fn all() -> Result<()> {
@@ -24,10 +24,9 @@ pub fn all() -> Result<()> {
 }
 
 fn library_needs_no_tokio_or_c() -> Result<()> {
-    let tree = "tree --package sealkv --no-default-features --edges normal,build --prefix none";
-    for package in cargo(tree).read()?.lines().filter_map(|line| line.split(' ').next()) {
+    for package in dependencies("--no-default-features")? {
         ensure!(
-            !["tokio", "cc"].contains(&package),
+            !["tokio", "cc"].contains(&&*package),
             "without default features, sealkv must not depend on {package}"
         );
     }

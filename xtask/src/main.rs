@@ -9,7 +9,9 @@ mod lint;
 mod peers;
 mod process;
 
+use std::panic::resume_unwind;
 use std::process::ExitCode;
+use std::thread;
 
 use anyhow::Result;
 use clap::Parser;
@@ -65,16 +67,27 @@ fn run(task: Task) -> Result<()> {
 }
 
 fn test() -> Result<()> {
-    let mut variables = peers::variables()?;
     // A folder of its own, so that the user's image and optimised runners stay as they are.
     let images = process::target_dir().join("enclave-for-tests");
+    let features = if enclave::SUPPORTED { enclave::HARDWARE } else { "--workspace --locked" };
+    // Linking an image keeps only one core busy, so the tests are built meanwhile.
+    let mut variables = thread::scope(|scope| {
+        let built = scope.spawn(|| enclave::SUPPORTED.then(|| enclave::build_for_tests(&images)));
+        let variables = peers::variables()?;
+        if enclave::SUPPORTED {
+            enclave::require_system_packages()?;
+        }
+        cargo(&format!("build {features} --bins --tests")).run()?;
+        built.join().unwrap_or_else(|panic| resume_unwind(panic)).transpose()?;
+        anyhow::Ok(variables)
+    })?;
     if enclave::SUPPORTED {
-        let mut options = enclave::Options::with("--runners dev");
-        options.out = Some(images.clone());
-        variables.push(("SEALKV_ENCLAVE_DIR", enclave::build(&options)?.into()));
+        enclave::copy_runners("dev", &images)?;
+        enclave::check_example(&images)?;
+        variables.push(("SEALKV_ENCLAVE_DIR", images.into()));
     }
     let run = |arguments: &str, mode| {
-        let mut tests = cargo(&format!("test --workspace --locked --no-fail-fast {arguments}"));
+        let mut tests = cargo(&format!("test {features} --no-fail-fast {arguments}"));
         tests.envs(variables.clone()).env("SEALKV_TEST_MODE", mode).run()
     };
     // The ignored tests are the heavy ones, so each has the machine to itself.
@@ -83,10 +96,6 @@ fn test() -> Result<()> {
     if enclave::SUPPORTED {
         run("--test server --bin sealkv-emulator", "emulated")?;
         run("--test server -- --ignored --test-threads 1", "emulated")?;
-        enclave::test_hardware_path()?;
-    }
-    if enclave::SUPPORTED {
-        enclave::check_example(&images)?;
     }
     install::check()
 }

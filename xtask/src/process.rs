@@ -1,5 +1,6 @@
 //! Running other programs from the project's root.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsStr;
 use std::io;
@@ -32,6 +33,13 @@ pub fn command(program: impl AsRef<OsStr>, arguments: &str) -> Command {
 
 pub fn cargo(arguments: &str) -> Command {
     command(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()), arguments)
+}
+
+/// The names of `sealkv` and of all packages that it is built from, given these flags.
+pub fn dependencies(flags: &str) -> Result<BTreeSet<String>> {
+    let mut tree =
+        cargo(&format!("tree --package sealkv {flags} --edges normal,build --prefix none"));
+    Ok(tree.read()?.lines().filter_map(|line| line.split(' ').next()).map(String::from).collect())
 }
 
 /// Where `program` is on `PATH`.

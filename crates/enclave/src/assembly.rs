@@ -1,12 +1,13 @@
 //! From settings to a server. Every mode starts through here.
 
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use sealkv_actors::control::{FolderFlags, News, Start, Task};
 use sealkv_attest::{Ownership, Platform};
 use sealkv_journal::etcd::{Dial, Etcd, EtcdTls};
 use sealkv_journal::{Fsync, Report, Sealer, Storage, Surroundings, Witness};
-use sealkv_server::{HostFacts, Keeping, Server, Settings, WitnessAddress, Witnesses};
+use sealkv_server::{HostFacts, Keeping, Server, Settings, Stopwatch, WitnessAddress, Witnesses};
 use sealkv_store_core::arena::ArenaSource;
 use sealkv_store_core::{Config, Engine, Seed};
 
@@ -89,6 +90,10 @@ pub fn assemble(
     }
     let herald = Arc::clone(&relay.herald);
     server.wake_workers_with(move || herald.wake());
+    server.time_commands_with(Stopwatch {
+        read: || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+        is_costly: cfg!(target_env = "sgx"),
+    });
     Life::begin(server, relay).map(Some)
 }
 

@@ -98,6 +98,11 @@ impl Clock {
         now
     }
 
+    /// The host's latest reading of its wall clock.
+    pub fn wall_micros(&self) -> u64 {
+        self.wall_micros.load(Relaxed) as u64
+    }
+
     /// How far this clock is ahead of the host's wall clock.
     pub fn skew_millis(&self) -> i64 {
         self.skew_micros.load(Relaxed) / 1000

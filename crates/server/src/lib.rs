@@ -54,6 +54,7 @@ mod restore;
 mod server;
 mod settings;
 pub mod size;
+mod timing;
 mod tunables;
 mod worker;
 
@@ -61,4 +62,5 @@ pub use keeping::{Keeping, Summary, WitnessAddress, Witnesses, explain_backup, v
 pub use ownership::{MAX_POLICY_LEN, Policy, PolicyError};
 pub use server::{DATABASES, Server};
 pub use settings::{HostFacts, Settings, SettingsError};
+pub use timing::Stopwatch;
 pub use worker::Worker;

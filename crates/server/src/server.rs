@@ -17,6 +17,7 @@ use crate::jobs::Jobs;
 use crate::keeping::{Folder, explain_start};
 use crate::ownership::{Charter, Regime, Succession, Throttle};
 use crate::restore::Restorer;
+use crate::timing::{Stopwatch, Timing};
 use crate::tunables::Tunables;
 use crate::{Keeping, Settings, SettingsError, Summary, Worker};
 
@@ -45,6 +46,7 @@ pub(crate) struct Shared {
     pub clock: Clock,
     pub counters: Counters,
     pub hub: Hub,
+    pub timing: Timing,
     pub tunables: Tunables,
     pub succession: Succession,
     pub throttle: Throttle,
@@ -76,6 +78,7 @@ impl Shared {
             clock: Clock::default(),
             counters: Counters::default(),
             hub: Hub::default(),
+            timing: Timing::default(),
             tunables: Tunables::default(),
             succession: Succession::new(regime),
             throttle: Throttle::new(u64::from_le_bytes(spread)),
@@ -218,6 +221,12 @@ impl Server {
     /// `wake` that a server is given counts.
     pub fn wake_workers_with(&self, wake: impl Fn() + Send + Sync + 'static) {
         self.0.hub.post.waker.get_or_init(|| Box::new(wake));
+    }
+
+    /// Gives the clock for `SLOWLOG` and `LATENCY`, without which every command takes no time. Only
+    /// the first counts.
+    pub fn time_commands_with(&self, stopwatch: Stopwatch) {
+        self.0.timing.stopwatch.get_or_init(|| stopwatch);
     }
 
     /// A worker for one thread.

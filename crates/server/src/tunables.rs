@@ -1,5 +1,5 @@
-//! Redis's settings for its encodings. Applications and tools set them, so they are kept and shown,
-//! but sealkv has no such encodings and they change no result.
+//! The numbers that `CONFIG SET` changes: three thresholds for timing, and Redis's settings for its
+//! encodings. Applications and tools set those, so they are kept and shown, but change no result.
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
@@ -9,8 +9,7 @@ use sealkv_resp::parse_integer;
 enum Unit {
     Count,
     Bytes,
-    /// A 32-bit number from this one on.
-    From(i32),
+    Between(i64, i64),
 }
 
 pub(crate) struct Knob {
@@ -20,17 +19,21 @@ pub(crate) struct Knob {
     value: AtomicI64,
 }
 
-pub(crate) struct Tunables(pub [Knob; 12]);
+pub(crate) struct Tunables(pub [Knob; 15]);
 
 impl Default for Tunables {
     fn default() -> Self {
         let knob = |names, unit, value| Knob { names, unit, value: AtomicI64::new(value) };
+        let from = |least: i32| Unit::Between(least.into(), i32::MAX.into());
         Self([
+            knob(&["slowlog-log-slower-than"], Unit::Between(-1, i64::MAX), 10_000),
+            knob(&["slowlog-max-len"], Unit::Between(0, 10_000), 128),
+            knob(&["latency-monitor-threshold"], Unit::Count, 0),
             knob(&["hash-max-listpack-entries", "hash-max-ziplist-entries"], Unit::Count, 512),
             knob(&["hash-max-listpack-value", "hash-max-ziplist-value"], Unit::Bytes, 64),
             knob(&["hll-sparse-max-bytes"], Unit::Bytes, 3000),
-            knob(&["list-compress-depth"], Unit::From(0), 0),
-            knob(&["list-max-listpack-size", "list-max-ziplist-size"], Unit::From(i32::MIN), -2),
+            knob(&["list-compress-depth"], from(0), 0),
+            knob(&["list-max-listpack-size", "list-max-ziplist-size"], from(i32::MIN), -2),
             knob(&["set-max-intset-entries"], Unit::Count, 512),
             knob(&["set-max-listpack-entries"], Unit::Count, 128),
             knob(&["set-max-listpack-value"], Unit::Count, 64),
@@ -39,6 +42,22 @@ impl Default for Tunables {
             knob(&["zset-max-listpack-entries", "zset-max-ziplist-entries"], Unit::Count, 128),
             knob(&["zset-max-listpack-value", "zset-max-ziplist-value"], Unit::Bytes, 64),
         ])
+    }
+}
+
+impl Tunables {
+    /// The least duration that `SLOWLOG` records. A negative one stands for none.
+    pub fn slowlog_micros(&self) -> i64 {
+        self.0[0].get()
+    }
+
+    pub fn slowlog_len(&self) -> i64 {
+        self.0[1].get()
+    }
+
+    /// The least duration that `LATENCY` records. 0 stands for none.
+    pub fn latency_millis(&self) -> i64 {
+        self.0[2].get()
     }
 }
 
@@ -60,7 +79,7 @@ impl Knob {
                 return Ok(size.ok_or("argument must be a memory value")?);
             }
             Unit::Count => (0, i64::MAX),
-            Unit::From(least) => (least.into(), i32::MAX.into()),
+            Unit::Between(least, most) => (least, most),
         };
         match parse_integer(text) {
             Some(value) if (least..=most).contains(&value) => Ok(value),

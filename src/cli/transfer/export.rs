@@ -35,7 +35,8 @@ pub struct Arguments {
 pub fn run(Arguments { file, target }: Arguments) -> Result<()> {
     let name = file.display();
     let format = Format::by_extension(&file);
-    let format = format.with_context(|| format!("{name} must end in .rdb or .jsonl, which chooses the format"))?;
+    let format = format
+        .with_context(|| format!("{name} must end in .rdb or .jsonl, which chooses the format"))?;
     let cannot_write = || format!("cannot write {name}");
     let mut partial = NewFile::create(&file).with_context(cannot_write)?;
     let mut store = target.builder()?.connect_blocking()?;
@@ -59,7 +60,9 @@ pub fn run(Arguments { file, target }: Arguments) -> Result<()> {
     } else {
         let mut rdb = Builder::new(&mut out);
         copy(&mut |record| match record {
-            Record::Key(name, expiry, value) => rdb.key(name.database, &name.key.0, expiry, value.kind(), |out| value.write(out)),
+            Record::Key(name, expiry, value) => {
+                rdb.key(name.database, &name.key.0, expiry, value.kind(), |out| value.write(out))
+            }
             Record::Library(source) => rdb.library(&source.0),
             Record::Loss(..) => Ok(()),
         })?;

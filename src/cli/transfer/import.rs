@@ -70,10 +70,12 @@ enum Source {
 impl Source {
     fn open(arguments: &mut Arguments) -> Result<Self> {
         if let Some(path) = arguments.file.take() {
-            let file = open_file(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            let file =
+                open_file(&path).with_context(|| format!("cannot read {}", path.display()))?;
             return Ok(Self::File(path, file));
         }
-        let mut url = Url::parse(arguments.from.as_deref().unwrap_or_default()).context("the URL of --from is wrong")?;
+        let mut url = Url::parse(arguments.from.as_deref().unwrap_or_default())
+            .context("the URL of --from is wrong")?;
         let password = arguments.from_password.take().filter(|it| !it.is_empty());
         url.password = url.password.or(password.map(OsString::into_encoded_bytes));
         let remote = Remote::connect(&url, arguments.from_ca.as_deref());
@@ -104,7 +106,9 @@ impl Source {
         bar.set_length(len);
         file.rewind()?;
         let mut bytes = BufReader::with_capacity(256 * 1024, bar.wrap_read(file));
-        if sealkv_rdb::file::has_magic(bytes.fill_buf()?) || Format::by_extension(path) == Some(Format::Rdb) {
+        if sealkv_rdb::file::has_magic(bytes.fill_buf()?)
+            || Format::by_extension(path) == Some(Format::Rdb)
+        {
             rdb_file::read(&mut bytes, len, sink)
         } else {
             json_lines::read(&mut bytes, sink)
@@ -114,7 +118,10 @@ impl Source {
 
 fn open_file(path: &Path) -> Result<File> {
     ensure!(!path.to_string_lossy().contains("://"), "give a URL with --from");
-    ensure!(fs::metadata(path)?.is_file(), "it is read twice, so it must be a file, not a folder or a pipe");
+    ensure!(
+        fs::metadata(path)?.is_file(),
+        "it is read twice, so it must be a file, not a folder or a pipe"
+    );
     Ok(File::open(path)?)
 }
 
@@ -133,16 +140,24 @@ fn excess(name: &Name, value: &Value) -> Option<String> {
     } else if name.key.0.len() > MAX_KEY_LEN {
         Some(format!("all of it: the key is longer than the limit of {MAX_KEY_LEN} bytes"))
     } else {
-        has_long_string.then(|| format!("all of it: a string in it is longer than the limit of {MAX_VALUE_LEN} bytes"))
+        has_long_string.then(|| {
+            format!("all of it: a string in it is longer than the limit of {MAX_VALUE_LEN} bytes")
+        })
     }
 }
 
 fn take(record: Record, loader: Option<&mut Loader>, report: &mut Report) -> Result<()> {
     match (record, loader) {
         (Record::Key(_, Some(expiry), _), _) if expiry < now() => report.expired += 1,
-        (Record::Key(name, _, value), _) if value.is_void() => report.lose(Some(&name), "all of it: it has no elements")?,
-        (Record::Key(name, _, value), _) if let Some(cause) = excess(&name, &value) => report.lose(Some(&name), &cause)?,
-        (Record::Key(name, expiry, value), Some(loader)) => loader.key(name, expiry, &value, report)?,
+        (Record::Key(name, _, value), _) if value.is_void() => {
+            report.lose(Some(&name), "all of it: it has no elements")?
+        }
+        (Record::Key(name, _, value), _) if let Some(cause) = excess(&name, &value) => {
+            report.lose(Some(&name), &cause)?
+        }
+        (Record::Key(name, expiry, value), Some(loader)) => {
+            loader.key(name, expiry, &value, report)?
+        }
         (Record::Key(..), None) => report.keys += 1,
         (Record::Library(source), Some(loader)) => loader.library(&source, report)?,
         (Record::Library(_), None) => report.libraries += 1,
@@ -157,7 +172,9 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
     if arguments.dry_run {
         let bar = source.bar("check");
         let mut report = Report::new(&bar);
-        source.read(&bar, &mut |record| take(record, None, &mut report)).with_context(|| name.clone())?;
+        source
+            .read(&bar, &mut |record| take(record, None, &mut report))
+            .with_context(|| name.clone())?;
         let summary = format!("{name} has {} to import.", report.amount());
         return report.conclude(&summary);
     }
@@ -170,11 +187,15 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
     }
     if let Source::File(..) = source {
         let bar = source.bar("check");
-        source.read(&bar, &mut |_| Ok(())).with_context(|| format!("nothing was imported: {name}"))?;
+        source
+            .read(&bar, &mut |_| Ok(()))
+            .with_context(|| format!("nothing was imported: {name}"))?;
     }
     let bar = source.bar("import");
     let (mut loader, mut report) = (Loader::new(&mut store, arguments.replace), Report::new(&bar));
-    let outcome = source.read(&bar, &mut |record| take(record, Some(&mut loader), &mut report).context("the store failed"));
+    let outcome = source.read(&bar, &mut |record| {
+        take(record, Some(&mut loader), &mut report).context("the store failed")
+    });
     let outcome = outcome.and_then(|()| loader.flush(&mut report).context("the store failed"));
     outcome.with_context(|| format!("the import from {name} stopped after {}", report.amount()))?;
     let summary = format!("Imported {} from {name}.", report.amount());

@@ -17,7 +17,8 @@ use super::record::{Bytes, Name, Record, Sink, Value};
 use super::stream::Stream;
 
 const VERSION: u64 = 1;
-const FIELDS: [&str; 8] = ["key", "value", "type", "db", "expires_at_ms", "ttl", "ttl_ms", "version"];
+const FIELDS: [&str; 8] =
+    ["key", "value", "type", "db", "expires_at_ms", "ttl", "ttl_ms", "version"];
 const TEXT: &str = r#"a string, a number or {"base64": "..."}"#;
 
 #[derive(Serialize, Deserialize)]
@@ -41,7 +42,9 @@ impl<'de> Deserialize<'de> for Bytes {
         let text = <&RawValue>::deserialize(deserializer)?.get();
         let bytes = match text.as_bytes() {
             [b'-' | b'0'..=b'9', ..] => Some(text.into()),
-            [b'{', ..] => serde_json::from_str(text).ok().and_then(|it: Binary| BASE64_STANDARD.decode(it.base64).ok()),
+            [b'{', ..] => serde_json::from_str(text)
+                .ok()
+                .and_then(|it: Binary| BASE64_STANDARD.decode(it.base64).ok()),
             _ => serde_json::from_str(text).ok().map(String::into_bytes),
         };
         bytes.map(Self).ok_or(de::Error::custom(TEXT))
@@ -89,7 +92,11 @@ struct Score(f64);
 
 impl Serialize for Score {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.0.is_finite() { self.0.serialize(serializer) } else { serializer.collect_str(&self.0) }
+        if self.0.is_finite() {
+            self.0.serialize(serializer)
+        } else {
+            serializer.collect_str(&self.0)
+        }
     }
 }
 
@@ -113,7 +120,8 @@ pub fn write(out: &mut impl Write, record: Record) -> io::Result<()> {
                 Value::Hash(all) => field(out, r#","type":"hash","value":"#, &Pairs(&all[..])),
                 Value::Stream(stream) => field(out, r#","type":"stream","value":"#, &stream),
                 Value::SortedSet(all) => {
-                    let all: Vec<_> = all.into_iter().map(|(name, score)| (name, Score(score))).collect();
+                    let all: Vec<_> =
+                        all.into_iter().map(|(name, score)| (name, Score(score))).collect();
                     field(out, r#","type":"zset","value":"#, &Pairs(&all[..]))
                 }
             }?;
@@ -130,7 +138,10 @@ pub fn read(source: &mut dyn Read, sink: Sink) -> Result<()> {
         // Files that were joined keep their byte order marks.
         let trimmed = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii_end();
         if !trimmed.is_empty() {
-            sink(parse_line(trimmed).with_context(|| format!("line {number}, at offset {offset}"))?)?;
+            sink(
+                parse_line(trimmed)
+                    .with_context(|| format!("line {number}, at offset {offset}"))?,
+            )?;
         }
         offset += line.len() + 1;
     }
@@ -154,15 +165,21 @@ impl<'l> Line<'l> {
 
     fn number<T: std::str::FromStr>(&self, name: &str) -> Result<Option<T>> {
         let number = self.raw(name).map(|raw| raw.trim_matches('"').parse());
-        number.transpose().map_err(|_| anyhow!("\"{name}\" must be a whole number within its range"))
+        number
+            .transpose()
+            .map_err(|_| anyhow!("\"{name}\" must be a whole number within its range"))
     }
 
     fn check_names(&self) -> Result<()> {
         for (index, (Bytes(name), _)) in self.0.iter().enumerate() {
             let is_it = |other: &[u8]| other.eq_ignore_ascii_case(name);
-            let (name, is_known) = (name.escape_ascii(), FIELDS.iter().any(|it| is_it(it.as_bytes())));
+            let (name, is_known) =
+                (name.escape_ascii(), FIELDS.iter().any(|it| is_it(it.as_bytes())));
             ensure!(is_known, "the field \"{name}\" is none of {}", FIELDS.join(", "));
-            ensure!(!self.0[..index].iter().any(|(it, _)| is_it(&it.0)), "\"{name}\" is given twice");
+            ensure!(
+                !self.0[..index].iter().any(|(it, _)| is_it(&it.0)),
+                "\"{name}\" is given twice"
+            );
         }
         Ok(())
     }
@@ -170,8 +187,12 @@ impl<'l> Line<'l> {
     /// As in Redis's replies, a TTL of -1 is none.
     fn expiry(&self) -> Result<Option<u64>> {
         let mut given = Vec::new();
-        for (name, base, unit) in [("expires_at_ms", 0, 1), ("ttl", now(), 1000), ("ttl_ms", now(), 1)] {
-            let Some(count) = self.number::<i64>(name)?.filter(|&count| count != -1) else { continue };
+        for (name, base, unit) in
+            [("expires_at_ms", 0, 1), ("ttl", now(), 1000), ("ttl_ms", now(), 1)]
+        {
+            let Some(count) = self.number::<i64>(name)?.filter(|&count| count != -1) else {
+                continue;
+            };
             ensure!(count > 0, "\"{name}\" must be above 0, or -1 for a key that stays");
             let time = count.checked_mul(unit).and_then(|it| it.checked_add_unsigned(base));
             given.push(time.with_context(|| format!("\"{name}\" is too far ahead"))? as u64);
@@ -181,20 +202,29 @@ impl<'l> Line<'l> {
     }
 
     fn value(&self, kind: &str) -> Result<Value> {
-        let (elements, pairs) = (format!("an array, each element {TEXT}"), format!("an object or an array of pairs, each value {TEXT}"));
+        let (elements, pairs) = (
+            format!("an array, each element {TEXT}"),
+            format!("an object or an array of pairs, each value {TEXT}"),
+        );
         Ok(match kind {
             "string" => Value::String(self.get("value", TEXT)?),
             "list" => Value::List(self.get("value", &elements)?),
             "set" => Value::Set(self.get("value", &elements)?),
             "hash" => Value::Hash(self.get::<Pairs<_>>("value", &pairs)?.0),
             "zset" => {
-                let Pairs(all) = self.get::<Pairs<Vec<(_, Bytes)>>>("value", "an object of members and their scores")?;
-                let score = |text: Bytes| str::from_utf8(&text.0).ok()?.parse().ok().filter(|it: &f64| !it.is_nan());
+                let Pairs(all) = self.get::<Pairs<Vec<(_, Bytes)>>>(
+                    "value",
+                    "an object of members and their scores",
+                )?;
+                let score = |text: Bytes| {
+                    str::from_utf8(&text.0).ok()?.parse().ok().filter(|it: &f64| !it.is_nan())
+                };
                 let all = all.into_iter().map(|(member, text)| Some((member, score(text)?)));
                 Value::SortedSet(all.collect::<Option<_>>().context("a score is not a number")?)
             }
             "stream" => {
-                let mut stream: Stream = self.get("value", "a stream, as `sealkv export` writes one")?;
+                let mut stream: Stream =
+                    self.get("value", "a stream, as `sealkv export` writes one")?;
                 stream.settle()?;
                 Value::Stream(stream)
             }
@@ -206,11 +236,17 @@ impl<'l> Line<'l> {
 fn parse_line(text: &[u8]) -> Result<Record> {
     match text.trim_ascii_start() {
         [b'{', ..] => {}
-        [b'[', ..] => bail!("it is a JSON array, not one object on each line; `jq -c '.[]'` converts it"),
-        [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => bail!("it is compressed; unpack it first"),
+        [b'[', ..] => {
+            bail!("it is a JSON array, not one object on each line; `jq -c '.[]'` converts it")
+        }
+        [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            bail!("it is compressed; unpack it first")
+        }
         _ => bail!("it is neither a JSON object nor the start of an RDB file"),
     }
-    let text = str::from_utf8(text).map_err(|it| anyhow!("column {} is not UTF-8; save the file as UTF-8", it.valid_up_to() + 1))?;
+    let text = str::from_utf8(text).map_err(|it| {
+        anyhow!("column {} is not UTF-8; save the file as UTF-8", it.valid_up_to() + 1)
+    })?;
     let Pairs(fields) = serde_json::from_str(text).map_err(|error| match error.is_eof() {
         true => anyhow!("its object does not end on this line; `jq -c .` puts each on one"),
         false => anyhow!("it is not JSON from column {} on", error.column()),
@@ -219,7 +255,9 @@ fn parse_line(text: &[u8]) -> Result<Record> {
     let version = line.number("version")?.unwrap_or(VERSION);
     ensure!(version == VERSION, "it is of version {version}, which a newer sealkv wrote");
     let kind = match line.raw("value").unwrap_or_default().as_bytes() {
-        _ if line.raw("type").is_some() => line.get::<String>("type", "a string")?.to_ascii_lowercase(),
+        _ if line.raw("type").is_some() => {
+            line.get::<String>("type", "a string")?.to_ascii_lowercase()
+        }
         [b'[', ..] => "list".into(),
         [b'{', ..] if line.get::<Binary>("value", "").is_err() => "hash".into(),
         _ => "string".into(),

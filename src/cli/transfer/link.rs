@@ -29,7 +29,9 @@ pub struct Refusal(pub String);
 impl Refusal {
     /// Whether it is about one request, so that others may well succeed.
     pub fn is_particular(&self) -> bool {
-        ["ERR ", "WRONGTYPE ", "NOPERM No permissions to access"].iter().any(|it| self.0.starts_with(it))
+        ["ERR ", "WRONGTYPE ", "NOPERM No permissions to access"]
+            .iter()
+            .any(|it| self.0.starts_with(it))
             && !self.0.starts_with("ERR this store")
     }
 }
@@ -41,7 +43,9 @@ impl fmt::Display for Refusal {
         f.write_str(&text.replace(char::is_control, " "))?;
         match self.0.split(' ').next() {
             Some("NOAUTH") => f.write_str(" (it needs a user and a password)"),
-            _ if self.0.starts_with("ERR this store takes only TLS") => f.write_str(" (see Attestation in --help)"),
+            _ if self.0.starts_with("ERR this store takes only TLS") => {
+                f.write_str(" (see Attestation in --help)")
+            }
             _ => Ok(()),
         }
     }
@@ -113,6 +117,7 @@ pub fn strings(reply: Reply) -> Result<Vec<Bytes>> {
 /// One value of an array that alternates names and values. It is null if the name is not there.
 pub fn field(pairs: &[Reply], name: &str) -> Reply {
     let mut pairs = pairs.as_chunks().0.iter();
-    let pair = pairs.find(|[it, _]| matches!(it, Reply::Bulk(it) | Reply::Simple(it) if it == name.as_bytes()));
+    let pair = pairs
+        .find(|[it, _]| matches!(it, Reply::Bulk(it) | Reply::Simple(it) if it == name.as_bytes()));
     pair.map_or(Reply::Null, |[_, value]| value.clone())
 }

@@ -45,13 +45,21 @@ impl<'l> Loader<'l> {
         }
         match self.link.ask(command)? {
             Ok(_) => report.libraries += 1,
-            Err(refusal) if refusal.is_particular() => report.lose(None, &format!("a library of functions: {refusal}"))?,
+            Err(refusal) if refusal.is_particular() => {
+                report.lose(None, &format!("a library of functions: {refusal}"))?
+            }
             Err(refusal) => return Err(refusal.into()),
         }
         Ok(())
     }
 
-    pub fn key(&mut self, name: Name, expiry: Option<u64>, value: &Value, report: &mut Report) -> Result<()> {
+    pub fn key(
+        &mut self,
+        name: Name,
+        expiry: Option<u64>,
+        value: &Value,
+        report: &mut Report,
+    ) -> Result<()> {
         if name.database != self.database {
             self.flush(report)?;
             self.link.call(command!["SELECT", name.database.to_string()])?;
@@ -86,16 +94,20 @@ impl<'l> Loader<'l> {
         self.bytes = 0;
         let answers = self.link.exchange(&mem::take(&mut self.batch))?;
         // Each is counted, even after one that ends the import.
-        let outcomes = self.names.drain(..).zip(answers).map(|(name, answer)| settle(&name, answer, report));
+        let outcomes =
+            self.names.drain(..).zip(answers).map(|(name, answer)| settle(&name, answer, report));
         outcomes.collect::<Vec<_>>().into_iter().collect()
     }
 
     /// Builds a large collection under another name, and renames it. Answers as `SET NX` would.
     fn build(&mut self, key: &Bytes, expiry: Option<u64>, value: &Value) -> Result<Answer> {
-        if !self.replaces && matches!(self.link.ask(command!["EXISTS", key])?, Ok(Reply::Integer(1))) {
+        if !self.replaces
+            && matches!(self.link.ask(command!["EXISTS", key])?, Ok(Reply::Integer(1)))
+        {
             return Ok(Ok(Reply::Null));
         }
-        let draft = Bytes([&key.0, format!(":import-{:016x}", getrandom::u64()?).as_bytes()].concat());
+        let draft =
+            Bytes([&key.0, format!(":import-{:016x}", getrandom::u64()?).as_bytes()].concat());
         let built = self.fill(&draft, value).and_then(|()| {
             self.link.call(match expiry {
                 Some(time) => command!["PEXPIREAT", draft, time.to_string()],
@@ -114,15 +126,26 @@ impl<'l> Loader<'l> {
         let (mut commands, mut is_first) = (commands(draft, value).peekable(), true);
         while commands.peek().is_some() {
             let (mut batch, mut bytes) = (Vec::new(), 0);
-            while let Some(command) = commands.next_if(|_| bytes < BATCH_BYTES && batch.len() < BATCH_COMMANDS) {
+            while let Some(command) =
+                commands.next_if(|_| bytes < BATCH_BYTES && batch.len() < BATCH_COMMANDS)
+            {
                 bytes += size(&command);
                 batch.push(command);
             }
             // Only a new draft lacks an expiry. One that was evicted must not go on from its middle.
-            batch.push(command!["PEXPIRE", draft, DRAFT_LIFE, if mem::take(&mut is_first) { "NX" } else { "XX" }]);
-            let replies: Vec<_> = self.link.exchange(&batch)?.into_iter().collect::<Result<_, _>>()?;
+            batch.push(command![
+                "PEXPIRE",
+                draft,
+                DRAFT_LIFE,
+                if mem::take(&mut is_first) { "NX" } else { "XX" }
+            ]);
+            let replies: Vec<_> =
+                self.link.exchange(&batch)?.into_iter().collect::<Result<_, _>>()?;
             if replies.last() != Some(&Reply::Integer(1)) {
-                return Err(Refusal("ERR it was evicted or removed while it was being built".into()).into());
+                return Err(Refusal(
+                    "ERR it was evicted or removed while it was being built".into(),
+                )
+                .into());
             }
         }
         Ok(())
@@ -133,7 +156,9 @@ fn settle(name: &Name, answer: Answer, report: &mut Report) -> Result<()> {
     match answer {
         Ok(Reply::Null) => report.keep(name),
         Err(refusal) if refusal.0.starts_with("BUSYKEY") => report.keep(name),
-        Err(refusal) if refusal.is_particular() => report.lose(Some(name), &format!("all of it: {refusal}")),
+        Err(refusal) if refusal.is_particular() => {
+            report.lose(Some(name), &format!("all of it: {refusal}"))
+        }
         answer => Ok(answer.map(|_| report.keys += 1)?),
     }
 }
@@ -144,8 +169,13 @@ fn commands<'v>(key: &'v Bytes, value: &'v Value) -> Box<dyn Iterator<Item = Com
         Value::String(bytes) => ("SET", Box::new([command![bytes]].into_iter())),
         Value::List(all) => ("RPUSH", Box::new(all.iter().map(|it| command![it]))),
         Value::Set(all) => ("SADD", Box::new(all.iter().map(|it| command![it]))),
-        Value::Hash(all) => ("HSET", Box::new(all.iter().map(|(field, value)| command![field, value]))),
-        Value::SortedSet(all) => ("ZADD", Box::new(all.iter().map(|(member, score)| command![format!("{score:e}"), member]))),
+        Value::Hash(all) => {
+            ("HSET", Box::new(all.iter().map(|(field, value)| command![field, value])))
+        }
+        Value::SortedSet(all) => (
+            "ZADD",
+            Box::new(all.iter().map(|(member, score)| command![format!("{score:e}"), member])),
+        ),
         Value::Stream(stream) => return Box::new(stream_commands(key, stream)),
     };
     let mut rows = rows.peekable();
@@ -161,31 +191,69 @@ fn commands<'v>(key: &'v Bytes, value: &'v Value) -> Box<dyn Iterator<Item = Com
 
 /// Only an entry that exists can be claimed. So one that is pending but deleted is added for that long.
 fn stream_commands<'v>(key: &'v Bytes, stream: &'v Stream) -> impl Iterator<Item = Command> + 'v {
-    let entry = |id| stream.entries.binary_search_by_key(&id, |it| it.id).ok().map(|at| &stream.entries[at]);
+    let entry = |id| {
+        stream.entries.binary_search_by_key(&id, |it| it.id).ok().map(|at| &stream.entries[at])
+    };
     let pending = stream.groups.iter().flat_map(|group| group.pending()).map(|it| it.id);
     let deleted: BTreeSet<_> = pending.filter(|&id| entry(id).is_none()).collect();
-    let mut ids: Vec<_> = stream.entries.iter().map(|it| it.id).chain(deleted.iter().copied()).collect();
+    let mut ids: Vec<_> =
+        stream.entries.iter().map(|it| it.id).chain(deleted.iter().copied()).collect();
     ids.sort();
     let entries = ids.into_iter().map(move |id| {
-        let fields = entry(id).map_or(command!["", ""], |it| it.fields.iter().map(|it| it.0.clone()).collect());
+        let fields = entry(id)
+            .map_or(command!["", ""], |it| it.fields.iter().map(|it| it.0.clone()).collect());
         [command!["XADD", key, id.text()], fields].concat()
     });
     let groups = stream.groups.iter().flat_map(move |group| {
         let read = group.entries_read.map_or("-1".into(), |count| count.to_string());
-        let create = command!["XGROUP", "CREATE", key, group.name, group.last_id.text(), "MKSTREAM", "ENTRIESREAD", read];
+        let create = command![
+            "XGROUP",
+            "CREATE",
+            key,
+            group.name,
+            group.last_id.text(),
+            "MKSTREAM",
+            "ENTRIESREAD",
+            read
+        ];
         [create].into_iter().chain(group.consumers.iter().flat_map(move |consumer| {
             let claims = consumer.pending.iter().map(move |it| {
                 let (time, count) = (it.delivered_ms.to_string(), it.deliveries.to_string());
-                command!["XCLAIM", key, group.name, consumer.name, "0", it.id.text(), "TIME", time, "RETRYCOUNT", count, "FORCE", "JUSTID"]
+                command![
+                    "XCLAIM",
+                    key,
+                    group.name,
+                    consumer.name,
+                    "0",
+                    it.id.text(),
+                    "TIME",
+                    time,
+                    "RETRYCOUNT",
+                    count,
+                    "FORCE",
+                    "JUSTID"
+                ]
             });
-            [command!["XGROUP", "CREATECONSUMER", key, group.name, consumer.name]].into_iter().chain(claims)
+            [command!["XGROUP", "CREATECONSUMER", key, group.name, consumer.name]]
+                .into_iter()
+                .chain(claims)
         }))
     });
     // Those before the first entry were trimmed, which unlike `XDEL` leaves the counters alone.
     let first = stream.entries.first().map(|it| it.id);
-    let trim = first.map_or(command!["XTRIM", key, "MAXLEN", "0"], |id| command!["XTRIM", key, "MINID", id.text()]);
+    let trim = first.map_or(command!["XTRIM", key, "MAXLEN", "0"], |id| {
+        command!["XTRIM", key, "MINID", id.text()]
+    });
     let removals = deleted.into_iter().map(move |id| command!["XDEL", key, id.text()]);
     let Stream { last_id, max_deleted_id, entries_added, .. } = stream;
-    let counters = command!["XSETID", key, last_id.text(), "ENTRIESADDED", entries_added.to_string(), "MAXDELETEDID", max_deleted_id.text()];
+    let counters = command![
+        "XSETID",
+        key,
+        last_id.text(),
+        "ENTRIESADDED",
+        entries_added.to_string(),
+        "MAXDELETEDID",
+        max_deleted_id.text()
+    ];
     entries.chain(groups).chain([trim]).chain(removals).chain([counters])
 }

@@ -24,11 +24,22 @@ pub fn read(link: &mut dyn Link, key: &Bytes) -> Result<Option<Value>> {
         b"set" => Value::Set(pager.scan("SSCAN")?.into_iter().map(|[member]| member).collect()),
         b"hash" => Value::Hash(pager.scan("HSCAN")?.into_iter().map(Into::into).collect()),
         b"zset" => {
-            let scored = |[member, score]: [Bytes; 2]| Some((member, str::from_utf8(&score.0).ok()?.parse().ok()?));
-            Value::SortedSet(pager.scan("ZSCAN")?.into_iter().map(scored).collect::<Option<_>>().context(UNEXPECTED)?)
+            let scored = |[member, score]: [Bytes; 2]| {
+                Some((member, str::from_utf8(&score.0).ok()?.parse().ok()?))
+            };
+            Value::SortedSet(
+                pager
+                    .scan("ZSCAN")?
+                    .into_iter()
+                    .map(scored)
+                    .collect::<Option<_>>()
+                    .context(UNEXPECTED)?,
+            )
         }
         b"stream" => Value::Stream(pager.stream()?),
-        other => return Err(Refusal(format!("ERR sealkv has no type {}", other.escape_ascii())).into()),
+        other => {
+            return Err(Refusal(format!("ERR sealkv has no type {}", other.escape_ascii())).into());
+        }
     }))
 }
 
@@ -66,7 +77,9 @@ impl Pager<'_> {
         let (mut all, key) = (Vec::new(), self.key);
         loop {
             let first = all.len();
-            all.extend(link::strings(self.page(|count| command!["LRANGE", key, first.to_string(), (first + count - 1).to_string()])?)?);
+            all.extend(link::strings(self.page(|count| {
+                command!["LRANGE", key, first.to_string(), (first + count - 1).to_string()]
+            })?)?);
             if all.len() < first + self.count {
                 return Ok(all);
             }
@@ -77,7 +90,9 @@ impl Pager<'_> {
     fn scan<const N: usize>(&mut self, name: &str) -> Result<Vec<[Bytes; N]>> {
         let (mut all, key, mut cursor) = (Vec::<[Bytes; N]>::new(), self.key, Bytes(b"0".into()));
         loop {
-            let [next, page] = link::tuple(self.page(|count| command![name, key, cursor, "COUNT", count.to_string()])?)?;
+            let [next, page] = link::tuple(
+                self.page(|count| command![name, key, cursor, "COUNT", count.to_string()])?,
+            )?;
             all.extend_from_slice(link::strings(page)?.as_chunks().0);
             cursor = link::bytes(next)?;
             if cursor.0 == b"0" {
@@ -89,14 +104,19 @@ impl Pager<'_> {
     }
 
     /// The rows of a range of ids, each of which starts with its id.
-    fn by_id<const N: usize>(&mut self, command: impl Fn(&[u8], String) -> Command) -> Result<Vec<[Reply; N]>> {
+    fn by_id<const N: usize>(
+        &mut self,
+        command: impl Fn(&[u8], String) -> Command,
+    ) -> Result<Vec<[Reply; N]>> {
         let (mut all, mut start) = (Vec::new(), b"-".to_vec());
         loop {
             let page = link::array(self.page(|count| command(&start, count.to_string()))?)?;
             let is_last = page.len() < self.count;
             all.extend(page.into_iter().map(link::tuple).collect::<Result<Vec<[Reply; N]>>>()?);
             match all.last() {
-                Some(last) if !is_last => start = [&b"("[..], &id(last[0].clone())?.text()].concat(),
+                Some(last) if !is_last => {
+                    start = [&b"("[..], &id(last[0].clone())?.text()].concat()
+                }
                 _ => return Ok(all),
             }
         }
@@ -104,10 +124,16 @@ impl Pager<'_> {
 
     fn stream(&mut self) -> Result<Stream> {
         let key = self.key;
-        let entries = self.by_id(|start, count| command!["XRANGE", key, start, "+", "COUNT", count])?;
-        let entry = |[first, fields]: [Reply; 2]| Ok(Entry { id: id(first)?, fields: link::strings(fields)? });
+        let entries =
+            self.by_id(|start, count| command!["XRANGE", key, start, "+", "COUNT", count])?;
+        let entry = |[first, fields]: [Reply; 2]| {
+            Ok(Entry { id: id(first)?, fields: link::strings(fields)? })
+        };
         let groups = link::array(self.link.call(command!["XINFO", "GROUPS", key])?)?;
-        let groups = groups.into_iter().map(|about| self.group(&link::array(about)?)).collect::<Result<_>>()?;
+        let groups = groups
+            .into_iter()
+            .map(|about| self.group(&link::array(about)?))
+            .collect::<Result<_>>()?;
         let about = link::array(self.link.call(command!["XINFO", "STREAM", key])?)?;
         let mut stream = Stream {
             entries: entries.into_iter().map(entry).collect::<Result<_>>()?,
@@ -120,13 +146,21 @@ impl Pager<'_> {
     }
 
     fn group(&mut self, about: &[Reply]) -> Result<Group> {
-        let (key, name, mut consumers) = (self.key, link::bytes(link::field(about, "name"))?, Vec::new());
-        let pending = self.by_id(|start, count| command!["XPENDING", key, name, start, "+", count])?;
+        let (key, name, mut consumers) =
+            (self.key, link::bytes(link::field(about, "name"))?, Vec::new());
+        let pending =
+            self.by_id(|start, count| command!["XPENDING", key, name, start, "+", count])?;
         for about in link::array(self.link.call(command!["XINFO", "CONSUMERS", key, name])?)? {
             let about = link::array(about)?;
-            let [name, idle, inactive] = ["name", "idle", "inactive"].map(|it| link::field(&about, it));
+            let [name, idle, inactive] =
+                ["name", "idle", "inactive"].map(|it| link::field(&about, it));
             let (name, seen_ms) = (link::bytes(name)?, ago(idle).context(UNEXPECTED)?);
-            consumers.push(Consumer { name, seen_ms, active_ms: ago(inactive), pending: Vec::new() });
+            consumers.push(Consumer {
+                name,
+                seen_ms,
+                active_ms: ago(inactive),
+                pending: Vec::new(),
+            });
         }
         consumers.sort_by(|a, b| a.name.cmp(&b.name));
         for [first, owner, idle, deliveries] in pending {
@@ -137,7 +171,10 @@ impl Pager<'_> {
                 consumers[at].pending.push(Pending { id: id(first)?, delivered_ms, deliveries });
             }
         }
-        let (last_id, entries_read) = (id(link::field(about, "last-delivered-id"))?, count(link::field(about, "entries-read")));
+        let (last_id, entries_read) = (
+            id(link::field(about, "last-delivered-id"))?,
+            count(link::field(about, "entries-read")),
+        );
         Ok(Group { name, last_id, entries_read, consumers })
     }
 }

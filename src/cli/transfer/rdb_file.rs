@@ -17,7 +17,9 @@ pub fn read(source: &mut dyn Read, len: u64, sink: Sink) -> Result<()> {
                 value.give(Name { database, key: Bytes(key) }, expiry, sink)?;
             }
             file::Record::Library(source) => sink(Record::Library(Bytes(source)))?,
-            file::Record::ModuleData(name) => sink(Record::Loss(None, format!("the data of the module {name}")))?,
+            file::Record::ModuleData(name) => {
+                sink(Record::Loss(None, format!("the data of the module {name}")))?
+            }
         }
     }
     Ok(())

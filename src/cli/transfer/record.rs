@@ -51,7 +51,10 @@ pub struct Decoded {
 
 impl Decoded {
     /// Puts together the pieces that `read` visits.
-    pub fn gather(kind: Type, read: impl FnOnce(Visit<Error>) -> Result<(), Error>) -> Result<Self, Error> {
+    pub fn gather(
+        kind: Type,
+        read: impl FnOnce(Visit<Error>) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
         let mut value = match kind {
             Type::String | Type::Module => None,
             Type::List => Some(Value::List(Vec::new())),
@@ -65,8 +68,12 @@ impl Decoded {
             match (piece, &mut value) {
                 (Piece::Foreign(what), _) => losses.push(what.to_owned()),
                 (Piece::String(bytes), _) => value = Some(Value::String(bytes.into())),
-                (Piece::Element(bytes), Some(Value::List(all) | Value::Set(all))) => all.push(bytes.into()),
-                (Piece::Scored(name, score), Some(Value::SortedSet(all))) => all.push((name.into(), score)),
+                (Piece::Element(bytes), Some(Value::List(all) | Value::Set(all))) => {
+                    all.push(bytes.into())
+                }
+                (Piece::Scored(name, score), Some(Value::SortedSet(all))) => {
+                    all.push((name.into(), score))
+                }
                 (Piece::Field(_, _, Some(expiry)), _) if expiry < now() => {}
                 (Piece::Field(name, value, expiry), Some(Value::Hash(all))) => {
                     expiring += u64::from(expiry.is_some());
@@ -78,7 +85,9 @@ impl Decoded {
             Ok(())
         })?;
         if expiring > 0 {
-            losses.push(format!("the TTL of {expiring} of its hash's fields, which now never expire"));
+            losses.push(format!(
+                "the TTL of {expiring} of its hash's fields, which now never expire"
+            ));
         }
         Ok(Self { value, losses })
     }
@@ -130,7 +139,9 @@ impl Value {
             }
             Self::Hash(all) => {
                 out.length(all.len() as u64);
-                all.iter().flat_map(|(field, value)| [field, value]).for_each(|it| out.string(&it.0));
+                all.iter()
+                    .flat_map(|(field, value)| [field, value])
+                    .for_each(|it| out.string(&it.0));
             }
             Self::Stream(stream) => stream.write(out),
         }

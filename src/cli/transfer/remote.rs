@@ -44,14 +44,19 @@ impl Url {
         ensure!(!rest.contains('?'), "it takes no options after a ?");
         let (address, database) = rest.split_once('/').unwrap_or((rest, ""));
         let (host, port) = match address.rsplit_once(':').filter(|_| !address.ends_with(']')) {
-            Some((host, port)) => (host, port.parse().ok().context("its port is not a number up to 65535")?),
+            Some((host, port)) => {
+                (host, port.parse().ok().context("its port is not a number up to 65535")?)
+            }
             None => (address, DEFAULT_PORT),
         };
         ensure!(!host.is_empty(), "it names no host");
-        let database = Some(database.trim_end_matches('/')).filter(|it| !it.is_empty()).map(str::parse);
+        let database =
+            Some(database.trim_end_matches('/')).filter(|it| !it.is_empty()).map(str::parse);
         let database = database.transpose().ok().context("its database is not a number")?;
-        let [user, password] = [user, password].map(|text| percent_decode_str(text).collect::<Vec<_>>());
-        let (host, password) = (host.trim_matches(['[', ']']).to_owned(), Some(password).filter(|it| !it.is_empty()));
+        let [user, password] =
+            [user, password].map(|text| percent_decode_str(text).collect::<Vec<_>>());
+        let (host, password) =
+            (host.trim_matches(['[', ']']).to_owned(), Some(password).filter(|it| !it.is_empty()));
         Ok(Self { is_tls, user, password, host, port, database })
     }
 
@@ -108,7 +113,10 @@ fn start_tls(host: &str, ca: Option<&Path>) -> Result<ClientConnection> {
     #[allow(deprecated, reason = "the client uses ring too")]
     let provider = rustls::crypto::ring::default_provider();
     let config = ClientConfig::builder_with_provider(Arc::new(provider));
-    let config = config.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
+    let config = config
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     Ok(ClientConnection::new(Arc::new(config), ServerName::try_from(host.to_owned())?)?)
 }
 
@@ -151,13 +159,18 @@ mod tests {
         for (text, expected) in [
             (" localhost\r\n", url(false, "", None, "localhost", 6379, None)),
             ("REDIS://h:7000/", url(false, "", None, "h", 7000, None)),
-            ("rediss://app:a/b@c%20d@[::1]:7000/3", url(true, "app", Some("a/b@c d"), "::1", 7000, Some(3))),
+            (
+                "rediss://app:a/b@c%20d@[::1]:7000/3",
+                url(true, "app", Some("a/b@c d"), "::1", 7000, Some(3)),
+            ),
             ("valkey://:secret@[::1]", url(false, "", Some("secret"), "::1", 6379, None)),
             ("redis://secret@h", url(false, "", Some("secret"), "h", 6379, None)),
         ] {
             assert!(Url::parse(text).unwrap() == expected, "{text}");
         }
-        for (text, cause) in [("http://h", "redis://"), ("h:x", "port"), ("h/x", "database"), ("redis://", "host")] {
+        for (text, cause) in
+            [("http://h", "redis://"), ("h:x", "port"), ("h/x", "database"), ("redis://", "host")]
+        {
             assert!(Url::parse(text).err().unwrap().to_string().contains(cause));
         }
     }

@@ -26,13 +26,25 @@ fn counted(count: u64, one: &str, many: &str) -> String {
 
 impl Report {
     pub fn new(bar: &ProgressBar) -> Self {
-        Self { bar: bar.clone(), keys: 0, libraries: 0, expired: 0, kept: 0, losses: 0, first_loss: None }
+        Self {
+            bar: bar.clone(),
+            keys: 0,
+            libraries: 0,
+            expired: 0,
+            kept: 0,
+            losses: 0,
+            first_loss: None,
+        }
     }
 
     fn say(&self, name: Option<&Name>, what: &str) -> Result<()> {
         let of = name.map_or(String::new(), |Name { database, key }| {
             let (shown, rest) = key.0.split_at(key.0.len().min(SHOWN_KEY_LEN));
-            format!(" of \"{}\"{} in database {database}", shown.escape_ascii(), if rest.is_empty() { "" } else { "..." })
+            format!(
+                " of \"{}\"{} in database {database}",
+                shown.escape_ascii(),
+                if rest.is_empty() { "" } else { "..." }
+            )
         });
         self.bar.suspend(|| print(format!("Left out{of}: {what}\n").as_bytes()))
     }
@@ -50,18 +62,29 @@ impl Report {
 
     pub fn amount(&self) -> String {
         let libraries = counted(self.libraries, "library", "libraries");
-        let libraries = if self.libraries > 0 { format!(" and {libraries} of functions") } else { String::new() };
+        let libraries = if self.libraries > 0 {
+            format!(" and {libraries} of functions")
+        } else {
+            String::new()
+        };
         counted(self.keys, "key", "keys") + &libraries
     }
 
     /// Prints `summary`, and fails if anything was left out.
     pub fn conclude(self, summary: &str) -> Result<()> {
         self.bar.finish_and_clear();
-        let expired = if self.expired > 0 { format!(" {} had expired.", counted(self.expired, "more key", "more keys")) } else { String::new() };
+        let expired = if self.expired > 0 {
+            format!(" {} had expired.", counted(self.expired, "more key", "more keys"))
+        } else {
+            String::new()
+        };
         print(format!("{summary}{expired}\n").as_bytes())?;
         let mut causes = Vec::new();
         if self.kept > 0 {
-            causes.push(format!("the store had {} already, which only --replace overwrites", counted(self.kept, "key", "keys")));
+            causes.push(format!(
+                "the store had {} already, which only --replace overwrites",
+                counted(self.kept, "key", "keys")
+            ));
         }
         causes.extend(self.first_loss.map(|first| match self.losses {
             1 => format!("left out: {first}"),

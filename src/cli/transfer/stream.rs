@@ -97,11 +97,13 @@ impl Stream {
         let consumers = self.groups.last_mut().map(|group| &mut group.consumers);
         match (piece, consumers) {
             (Piece::Entry(id, fields), _) => {
-                let fields = fields.flat_map(|(name, value)| [name.bytes().into(), value.bytes().into()]);
+                let fields =
+                    fields.flat_map(|(name, value)| [name.bytes().into(), value.bytes().into()]);
                 self.entries.push(Entry { id: Id(id), fields: fields.collect() });
             }
             (Piece::Counters(counters), _) => {
-                (self.last_id, self.max_deleted_id) = (Id(counters.last_id), Id(counters.max_deleted_id));
+                (self.last_id, self.max_deleted_id) =
+                    (Id(counters.last_id), Id(counters.max_deleted_id));
                 self.entries_added = counters.entries_added;
             }
             (Piece::Group { name, last_id, entries_read }, _) => {
@@ -109,7 +111,12 @@ impl Stream {
                 self.groups.push(Group { name, last_id, entries_read, consumers: Vec::new() });
             }
             (Piece::Consumer { name, seen, active }, Some(all)) => {
-                all.push(Consumer { name: name.into(), seen_ms: seen, active_ms: active, pending: Vec::new() });
+                all.push(Consumer {
+                    name: name.into(),
+                    seen_ms: seen,
+                    active_ms: active,
+                    pending: Vec::new(),
+                });
             }
             (Piece::Pending { id, delivered, deliveries }, Some(all)) => {
                 let pending = Pending { id: Id(id), delivered_ms: delivered, deliveries };
@@ -122,13 +129,17 @@ impl Stream {
     /// Raises the counters to what the entries show, and refuses what no server would load.
     pub fn settle(&mut self) -> Result<()> {
         let ids = [Id::default()].into_iter().chain(self.entries.iter().map(|entry| entry.id));
-        ensure!(ids.clone().is_sorted_by(|a, b| a < b), "a stream's ids must ascend from above 0-0");
+        ensure!(
+            ids.clone().is_sorted_by(|a, b| a < b),
+            "a stream's ids must ascend from above 0-0"
+        );
         ensure!(
             self.entries.iter().all(|it| !it.fields.is_empty() && it.fields.len() % 2 == 0),
             "an entry's \"fields\" must alternate names and values"
         );
         let is_sound = |group: &Group| {
-            are_distinct(group.consumers.iter().map(|it| &it.name)) && are_distinct(group.pending().map(|it| it.id))
+            are_distinct(group.consumers.iter().map(|it| &it.name))
+                && are_distinct(group.pending().map(|it| it.id))
         };
         ensure!(
             are_distinct(self.groups.iter().map(|it| &it.name)) && self.groups.iter().all(is_sound),
@@ -144,10 +155,17 @@ impl Stream {
         for Entry { id, fields } in &self.entries {
             out.entry(id.0, fields.iter().map(|it| &it.0[..]));
         }
-        let Self { last_id: Id(last_id), max_deleted_id: Id(max_deleted_id), entries_added, .. } = *self;
+        let Self {
+            last_id: Id(last_id), max_deleted_id: Id(max_deleted_id), entries_added, ..
+        } = *self;
         out.counters(Counters { last_id, max_deleted_id, entries_added }, self.groups.len() as u64);
         for group in &self.groups {
-            out.group(&group.name.0, group.last_id.0, group.entries_read, group.pending().count() as u64);
+            out.group(
+                &group.name.0,
+                group.last_id.0,
+                group.entries_read,
+                group.pending().count() as u64,
+            );
             group.pending().for_each(|it| out.pending(it.id.0, it.delivered_ms, it.deliveries));
             out.consumers(group.consumers.len() as u64);
             for Consumer { name, seen_ms, active_ms, pending } in &group.consumers {

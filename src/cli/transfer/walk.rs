@@ -35,11 +35,16 @@ impl<'w> Walk<'w> {
 
     /// Gives the keys of one database, or else the libraries and the keys of all.
     pub fn run(mut self, only: Option<u64>, bar: &ProgressBar, sink: Sink) -> Result<()> {
-        let about = self.link.ask(command!["INFO"])?.ok().map(link::bytes).transpose()?.unwrap_or_default();
-        let says = |line: &str| about.0.split(u8::is_ascii_whitespace).any(|it| it == line.as_bytes());
+        let about =
+            self.link.ask(command!["INFO"])?.ok().map(link::bytes).transpose()?.unwrap_or_default();
+        let says =
+            |line: &str| about.0.split(u8::is_ascii_whitespace).any(|it| it == line.as_bytes());
         self.may_repeat = !says("server_name:sealkv");
         if says("cluster_enabled:1") {
-            sink(Record::Loss(None, "the keys of the cluster's other nodes; copy from each primary".into()))?;
+            sink(Record::Loss(
+                None,
+                "the keys of the cluster's other nodes; copy from each primary".into(),
+            ))?;
         }
         let sizes = self.sizes(only, sink)?;
         bar.set_length(sizes.iter().map(|(_, keys)| keys).sum());
@@ -64,7 +69,10 @@ impl<'w> Walk<'w> {
             match self.select(database)? {
                 Ok(()) => {}
                 Err(refusal) if only.is_none() && refusal.0.starts_with("NOPERM") => {
-                    sink(Record::Loss(None, format!("any database from {database} on: {refusal}")))?;
+                    sink(Record::Loss(
+                        None,
+                        format!("any database from {database} on: {refusal}"),
+                    ))?;
                     break;
                 }
                 Err(refusal) if only.is_none() && refusal.is_particular() => break,
@@ -79,7 +87,10 @@ impl<'w> Walk<'w> {
     fn libraries(&mut self, sink: Sink) -> Result<()> {
         match self.link.ask(command!["FUNCTION", "LIST", "WITHCODE"])? {
             Ok(all) => link::array(all)?.into_iter().try_for_each(|library| {
-                sink(Record::Library(link::bytes(link::field(&link::array(library)?, "library_code"))?))
+                sink(Record::Library(link::bytes(link::field(
+                    &link::array(library)?,
+                    "library_code",
+                ))?))
             }),
             Err(refusal) if refusal.0.starts_with("ERR unknown") => Ok(()),
             Err(refusal) => sink(Record::Loss(None, format!("any functions: {refusal}"))),
@@ -90,9 +101,16 @@ impl<'w> Walk<'w> {
         let (hashers, mut seen) = ([RandomState::new(), RandomState::new()], HashSet::new());
         let mut cursor = Bytes(b"0".into());
         loop {
-            let [next, keys] = link::tuple(self.link.call(command!["SCAN", cursor, "COUNT", WINDOW_KEYS.to_string()])?)?;
+            let [next, keys] = link::tuple(self.link.call(command![
+                "SCAN",
+                cursor,
+                "COUNT",
+                WINDOW_KEYS.to_string()
+            ])?)?;
             let mut keys = link::strings(keys)?;
-            keys.retain(|key| !self.may_repeat || seen.insert(hashers.each_ref().map(|it| it.hash_one(&key.0))));
+            keys.retain(|key| {
+                !self.may_repeat || seen.insert(hashers.each_ref().map(|it| it.hash_one(&key.0)))
+            });
             let mut rest = &keys[..];
             while let Some(window @ [_, ..]) = rest.split_off(..self.window.min(rest.len())) {
                 self.keys(database, window, sink)?;
@@ -107,13 +125,17 @@ impl<'w> Walk<'w> {
 
     fn keys(&mut self, database: u64, keys: &[Bytes], sink: Sink) -> Result<()> {
         let clock = if self.tells_expiry { "PEXPIRETIME" } else { "PTTL" };
-        let commands: Vec<_> = keys.iter().flat_map(|key| [command!["DUMP", key], command![clock, key]]).collect();
+        let commands: Vec<_> =
+            keys.iter().flat_map(|key| [command!["DUMP", key], command![clock, key]]).collect();
         let answers = self.link.exchange(&commands)?;
-        if self.tells_expiry && matches!(&answers[1], Err(it) if it.0.starts_with("ERR unknown") || it.0.starts_with("NOPERM") && !it.is_particular()) {
+        if self.tells_expiry
+            && matches!(&answers[1], Err(it) if it.0.starts_with("ERR unknown") || it.0.starts_with("NOPERM") && !it.is_particular())
+        {
             self.tells_expiry = false;
             return self.keys(database, keys, sink);
         }
-        let size = |answer: &Answer| if let Ok(Reply::Bulk(bytes)) = answer { bytes.len() } else { 1 };
+        let size =
+            |answer: &Answer| if let Ok(Reply::Bulk(bytes)) = answer { bytes.len() } else { 1 };
         let fitting = WINDOW_BYTES * keys.len() / answers.iter().map(size).sum::<usize>();
         self.window = fitting.clamp(1, WINDOW_KEYS.min(2 * self.window));
 
@@ -150,7 +172,9 @@ impl<'w> Walk<'w> {
         match pages::read(self.link, &name.key).map_err(anyhow::Error::downcast::<Refusal>) {
             Ok(Some(value)) => sink(Record::Key(name, expiry, value)),
             Ok(None) => Ok(()),
-            Err(Ok(refusal)) if refusal.is_particular() => sink(Record::Loss(Some(name), format!("all of it: {refusal}"))),
+            Err(Ok(refusal)) if refusal.is_particular() => {
+                sink(Record::Loss(Some(name), format!("all of it: {refusal}")))
+            }
             Err(error) => Err(error.map_or_else(|other| other, Into::into)),
         }
     }

@@ -42,6 +42,10 @@ fn locate(variable: &str, what: &str) -> Option<std::ffi::OsString> {
 
 fn skip(reason: &str) {
     assert!(env::var_os("SEALKV_REQUIRE_PEERS").is_none(), "{reason}");
-    // The test harness would hide `eprintln!`.
+    say_skipped(reason);
+}
+
+/// The test harness would hide `eprintln!`.
+pub fn say_skipped(reason: &str) {
     io::stderr().write_all(format!("skipped: {reason}\n").as_bytes()).unwrap();
 }

@@ -12,14 +12,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
+pub use tools::require_system_packages;
+
 use crate::install::snapshot;
 use crate::process::{Run, cargo, command, root, target_dir};
 
 const TARGET: &str = "x86_64-fortanix-unknown-sgx";
 const SERVER: &str = "sealkv-enclave";
+const EXAMPLE: &str = "own_enclave";
 const DEVELOPMENT_KEY: &str = "crates/enclave/development-key.pem";
 /// The whole workspace is named, so that its crates keep their features and are not built again.
-const HARDWARE: &str = "--workspace --locked --features sealkv-enclave-runner/hardware";
+pub const HARDWARE: &str = "--workspace --locked --features sealkv-enclave-runner/hardware";
 
 #[derive(Parser)]
 #[command(about = None)]
@@ -50,7 +53,7 @@ pub struct Options {
     vaes: bool,
     /// The folder for the image, its signature and the runners [default: target/enclave]
     #[arg(long, value_name = "FOLDER")]
-    pub out: Option<PathBuf>,
+    out: Option<PathBuf>,
     /// The package to build. Its binary has the same name
     #[arg(long, short, value_name = "NAME", default_value = SERVER)]
     package: String,
@@ -116,6 +119,11 @@ fn build_runners(profile: &str, out: &Path) -> Result<()> {
     cargo("build --locked --package sealkv-emulator --package sealkv-enclave-runner --bins")
         .args(["--features", "sealkv-enclave-runner/hardware", "--profile", profile])
         .run()?;
+    copy_runners(profile, out)
+}
+
+/// Puts the runners that have been built beside the image.
+pub fn copy_runners(profile: &str, out: &Path) -> Result<()> {
     let built = target_dir().join(if profile == "dev" { "debug" } else { profile });
     for program in ["sealkv-emulator", "sealkv-sgx-runner"] {
         // A running program cannot be written to, but it can be replaced.
@@ -126,19 +134,22 @@ fn build_runners(profile: &str, out: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Runs the tests that need `protoc` to build.
-pub fn test_hardware_path() -> Result<()> {
-    cargo(&format!("test {HARDWARE} --test aesm")).run()
+/// Builds the server's image, and the example's with a heap that is smaller than its data.
+pub fn build_for_tests(folder: &Path) -> Result<()> {
+    for flags in [String::new(), format!("--example {EXAMPLE} --heap 16mb")] {
+        build(&Options {
+            out: Some(folder.into()),
+            ..Options::with(&format!("{flags} --runners none"))
+        })?;
+    }
+    Ok(())
 }
 
-/// Builds the example enclave, whose heap is smaller than its data, and runs it in the emulator
-/// that is in `folder`.
+/// Runs the example enclave in the emulator. Both are in `folder`.
 pub fn check_example(folder: &Path) -> Result<()> {
-    let mut options = Options::with("--example own_enclave --heap 16mb --runners none");
-    options.out = Some(folder.into());
-    build(&options)?;
-    let output =
-        command(folder.join("sealkv-emulator"), "").arg(folder.join("own_enclave.sgxs")).read()?;
+    let output = command(folder.join("sealkv-emulator"), "")
+        .arg(folder.join(EXAMPLE).with_extension("sgxs"))
+        .read()?;
     ensure!(output.starts_with("100000 keys verified"), "the example enclave printed: {output}");
     Ok(())
 }

@@ -9,7 +9,7 @@ use sealkv_resp::{MAX_HEADER_LEN, Sink, Writer, parse_integer};
 use sealkv_store_core::{Error, Found, Key, Keyspace, Kind, Locks, Transaction, Write};
 
 use super::spec::Handler;
-use super::{Command, Failure, Outcome, Plan, availability, multi, pubsub};
+use super::{Command, Failure, Flags, Outcome, Plan, availability, multi, pubsub};
 use crate::budget::{Budget, Exhausted, Lease};
 use crate::buffer::Buffer;
 use crate::clock::Now;
@@ -20,6 +20,7 @@ use crate::long_double::MAX_TEXT_LEN;
 use crate::ownership::Regime;
 use crate::recycled::recycle;
 use crate::server::{DATABASES, Shared};
+use crate::timing::{Started, Timer};
 
 /// How many keys the engine stages at a time.
 pub(crate) const STAGE_WINDOW: usize = 32;
@@ -41,6 +42,7 @@ pub(crate) struct Workspace {
     /// The work done in this run. A small command counts 1.
     pub work: usize,
     pub tally: Tally,
+    pub timer: Timer,
     /// Whether the last request ran a command that may have changed its session.
     pub has_changed_session: bool,
     /// Whether the last request was answered with confirmations of subscriptions.
@@ -63,6 +65,7 @@ impl Workspace {
         Self {
             work: 0,
             tally: Tally::default(),
+            timer: Timer::new(),
             has_changed_session: false,
             has_pushed: false,
             is_nested: false,
@@ -115,6 +118,7 @@ impl<'c, 'e> Call<'c, 'e> {
     /// Runs a planned request of `len` bytes, and leaves exactly its reply in the queue.
     #[inline]
     pub fn answer(&mut self, plan: Plan, len: usize) {
+        let started = self.start_timer(plan);
         let outcome = match plan {
             Plan::Run(command, _)
                 if pubsub::is_listening(self.session)
@@ -126,7 +130,8 @@ impl<'c, 'e> Call<'c, 'e> {
             _ => self.answer_without_running(plan),
         };
         self.count_work(len);
-        let has_failed = outcome.map_err(|failure| self.fail(&failure)).is_err();
+        self.stop_timer(started);
+        let has_failed = outcome.map_err(|failure| self.fail(plan, &failure)).is_err();
         if self.session.wait.is_none()
             && !self.session.end_request()
             && (has_failed || !matches!(plan, Plan::Run(command, _) if pubsub::confirms(command)))
@@ -155,6 +160,20 @@ impl<'c, 'e> Call<'c, 'e> {
             plan.refusal(self.arguments, &self.session.access).map_or(Ok(()), Err)
         };
         outcome.map_err(|failure| multi::refused(self.session, self.arguments, failure))
+    }
+
+    #[inline]
+    fn start_timer(&self, plan: Plan) -> Option<(&'static Command, Started)> {
+        let Plan::Run(command, _) = plan else { return None };
+        Some((command, self.workspace.timer.start(command, self.workspace.work)))
+    }
+
+    #[inline]
+    fn stop_timer(&mut self, started: Option<(&'static Command, Started)>) {
+        if let Some((command, started)) = started {
+            let Workspace { timer, work, .. } = self.workspace;
+            timer.stop(command, started, *work, self.session, self.shared);
+        }
     }
 
     #[inline]
@@ -192,6 +211,9 @@ impl<'c, 'e> Call<'c, 'e> {
             state: self.state,
             now: self.now,
         };
+        // A blocked command was counted when it first ran.
+        let started =
+            call.start_timer(plan).filter(|(it, _)| was_queued || !it.flags.has(Flags::BLOCKING));
         let outcome = match plan {
             Plan::Run(command, handler) => {
                 call.workspace.has_changed_session |= command.may_change_session();
@@ -201,8 +223,9 @@ impl<'c, 'e> Call<'c, 'e> {
             _ => plan.refusal(arguments, &call.session.access).map_or(Ok(()), Err),
         };
         call.count_work(arguments.iter().map(|argument| argument.len()).sum());
+        call.stop_timer(started);
         if let Err(failure) = outcome {
-            call.fail(&failure);
+            call.fail(plan, &failure);
         }
         self.workspace.is_nested = was_nested;
     }
@@ -218,7 +241,12 @@ impl<'c, 'e> Call<'c, 'e> {
     }
 
     #[cold]
-    fn fail(&mut self, failure: &Failure) {
+    fn fail(&mut self, plan: Plan, failure: &Failure) {
+        let command = match Plan::resolve(self.arguments) {
+            Plan::Run(command, _) | Plan::WrongArity(command) => Some(command.name),
+            _ => None,
+        };
+        self.shared.timing.count_error(failure.text(), command, matches!(plan, Plan::Run(..)));
         self.workspace.tally.errors += 1;
         self.reply.sink.take_back();
         self.reply.error(failure.text());

@@ -1,12 +1,16 @@
 //! `CONFIG`: the server's settings, under Redis's names where it has them.
 
+use sealkv_attest::Ownership;
+use sealkv_journal::State;
 use sealkv_resp::MAX_BULK_LEN;
+use sealkv_store_core::{MIN_MEMORY, MemoryLimit};
 
 use super::call::is;
 use super::{Call, Failure, Outcome};
 use crate::events::Events;
 use crate::glob::{Glob, TooCostly};
 use crate::server::DATABASES;
+use crate::size;
 
 /// No useful pattern for a setting's or a command's name is longer.
 const MAX_PATTERN_LEN: usize = 256;
@@ -20,12 +24,48 @@ pub(super) fn name_pattern(pattern: &[u8]) -> Result<Vec<u8>, TooCostly> {
 }
 
 const EVENTS: &str = "notify-keyspace-events";
+const MAXMEMORY: &str = "maxmemory";
+const POLICY: &str = "maxmemory-policy";
+
+/// The engine's limit. While it loads, no shard is held that could tell it.
+pub(super) fn memory_limit(call: &Call) -> MemoryLimit {
+    match call.state {
+        State::Loading => call.regime.memory_limit(call.shared.host_limit),
+        _ => call.store.memory_limit(),
+    }
+}
+
+/// Changes one of the two settings of `limit`, or says why not.
+fn change_limit(
+    call: &Call,
+    limit: &mut MemoryLimit,
+    name: &str,
+    text: &[u8],
+) -> Result<(), String> {
+    if call.regime.ownership != Ownership::Development {
+        return Err("the owner's policy sets it; see `sealkv policy`".into());
+    } else if *call.state == State::Loading {
+        return Err("the store is loading".into());
+    }
+    let text = str::from_utf8(text).unwrap_or_default();
+    if name == POLICY {
+        limit.policy = text.parse().map_err(|unknown| format!("{unknown}"))?;
+        return Ok(());
+    }
+    limit.max_bytes = match size::parse(text).map_err(|_| "argument must be a memory value")? {
+        0 => None,
+        bytes if bytes < MIN_MEMORY as u64 => {
+            return Err("argument must be 0 or at least 1mb".into());
+        }
+        bytes => Some(bytes),
+    };
+    Ok(())
+}
 
 /// Every setting, with its value.
 fn settings(call: &Call) -> Vec<(&'static str, String)> {
     let (settings, stats) = (&call.shared.settings, call.store.stats());
-    let (kept, limit) =
-        (call.regime.arrangement.as_ref(), call.regime.memory_limit(call.shared.host_limit));
+    let (kept, limit) = (call.regime.arrangement.as_ref(), memory_limit(call));
     let mut all = vec![
         ("appendfsync", kept.map(|it| it.fsync).unwrap_or_default().to_string()),
         ("appendonly", if kept.is_some() { "yes" } else { "no" }.to_owned()),
@@ -34,8 +74,8 @@ fn settings(call: &Call) -> Vec<(&'static str, String)> {
         ("cluster-enabled", "no".to_owned()),
         ("databases", DATABASES.to_string()),
         ("maxclients", call.regime.max_connections(settings.max_connections).to_string()),
-        ("maxmemory", limit.max_bytes.unwrap_or(0).to_string()),
-        ("maxmemory-policy", limit.policy.to_string()),
+        (MAXMEMORY, limit.max_bytes.unwrap_or(0).to_string()),
+        (POLICY, limit.policy.to_string()),
         (EVENTS, call.shared.hub.channels.events().to_string()),
         ("port", settings.host.port.to_string()),
         ("proto-max-bulk-len", MAX_BULK_LEN.to_string()),
@@ -93,7 +133,11 @@ pub(super) fn set(call: &mut Call) -> Outcome {
         let knob = knobs.find(|knob| knob.names.iter().any(|known| is(name, known)));
         let known = match knob {
             Some(knob) => knob.names[0],
-            None if is(name, EVENTS) => EVENTS,
+            None if let Some(known) =
+                [EVENTS, MAXMEMORY, POLICY].into_iter().find(|it| is(name, it)) =>
+            {
+                known
+            }
             None if all.iter().any(|(known, _)| is(name, known)) => {
                 return Err(failed(name, "can't set immutable config"));
             }
@@ -107,15 +151,31 @@ pub(super) fn set(call: &mut Call) -> Outcome {
         }
         chosen.push((known, name, knob, text));
     }
-    let (mut events, mut values) = (None, Vec::new());
-    for (_, name, knob, text) in chosen {
+    let before = memory_limit(call);
+    let (mut events, mut values, mut limit) = (None, Vec::new(), before);
+    for (known, name, knob, text) in chosen {
         let name = &name.to_ascii_lowercase();
         match knob {
             Some(knob) => values.push((knob, knob.parse(text).map_err(|it| failed(name, &it))?)),
-            None => events = Some(Events::parse(text).map_err(|it| failed(name, it))?),
+            None if known == EVENTS => {
+                events = Some(Events::parse(text).map_err(|it| failed(name, it))?)
+            }
+            None => change_limit(call, &mut limit, known, text).map_err(|it| failed(name, &it))?,
         }
+    }
+    if limit != before {
+        call.store.set_memory_limit(limit)?;
     }
     values.into_iter().for_each(|(knob, value)| knob.set(value));
     events.into_iter().for_each(|events| call.shared.hub.channels.choose_events(events));
+    call.reply_ok()
+}
+
+pub(super) fn reset_statistics(call: &mut Call) -> Outcome {
+    call.workspace.tally.publish(&call.shared.counters);
+    call.workspace.timer.publish(call.shared);
+    call.shared.counters.reset(&call.store.stats());
+    let mut records = call.shared.timing.records();
+    (records.commands, records.errors) = Default::default();
     call.reply_ok()
 }

@@ -1,7 +1,8 @@
-//! `INFO` and `TIME`.
+//! `INFO`, `ROLE` and `TIME`.
 
 use std::fmt::{Display, Write};
 
+use sealkv_actors::TICK_MILLIS;
 use sealkv_attest::Ownership;
 use sealkv_journal::{Job, Journal, Origin, Progress, State};
 use sealkv_resp::Decimal;
@@ -9,23 +10,31 @@ use sealkv_store_core::{Keyspace, Stats};
 
 use super::call::is;
 use super::owner::job_name;
-use super::{Call, Outcome};
+use super::{Call, Outcome, config};
 use crate::events::Topic;
 use crate::server::{DATABASES, REDIS_VERSION};
+use crate::timing::Usage;
 
 type Section = fn(&mut Report, &Call, &Stats);
 
-const SECTIONS: [(&str, Section); 9] = [
+const SECTIONS: [(&str, Section); 13] = [
     ("Server", server),
     ("Clients", clients),
     ("Memory", memory),
     ("Persistence", persistence),
     ("Stats", statistics),
     ("Replication", replication),
+    ("Modules", |_, _, _| {}),
+    ("Commandstats", command_statistics),
+    ("Errorstats", error_statistics),
+    ("Latencystats", latency_statistics),
     ("Cluster", cluster),
     ("Sealkv", sealkv),
     ("Keyspace", keyspace),
 ];
+
+/// The sections that `INFO` gives only when it is asked for them, or for all.
+const LONG: [&str; 2] = ["Commandstats", "Latencystats"];
 
 struct Report(String);
 
@@ -52,14 +61,24 @@ pub(super) fn time(call: &mut Call) -> Outcome {
     Ok(())
 }
 
+pub(super) fn role(call: &mut Call) -> Outcome {
+    call.reply.array(3);
+    call.reply.bulk("master");
+    call.reply.integer(0);
+    call.reply.array(0);
+    Ok(())
+}
+
 pub(super) fn info(call: &mut Call) -> Outcome {
     call.workspace.tally.publish(&call.shared.counters);
+    call.workspace.timer.publish(call.shared);
     call.workspace.work += 64;
     let asked = |name: &str| call.arguments[1..].iter().any(|word| is(word, name));
-    let all = call.arguments.len() == 1 || ["default", "all", "everything"].into_iter().any(asked);
+    let (usual, all) =
+        (call.arguments.len() == 1 || asked("default"), asked("all") || asked("everything"));
     let (stats, mut report) = (call.store.stats(), Report(String::new()));
     for (title, section) in SECTIONS {
-        if all || asked(title) {
+        if all || asked(title) || (usual && !LONG.contains(&title)) {
             let gap = if report.0.is_empty() { "" } else { "\r\n" };
             let _ = write!(report.0, "{gap}# {title}\r\n");
             section(&mut report, call, &stats);
@@ -83,6 +102,7 @@ fn server(report: &mut Report, call: &Call, _: &Stats) {
     report.field("server_time_usec", call.now.unix_micros);
     report.field("uptime_in_seconds", seconds);
     report.field("uptime_in_days", seconds / 86_400);
+    report.field("hz", 1000 / TICK_MILLIS);
 }
 
 fn clients(report: &mut Report, call: &Call, _: &Stats) {
@@ -93,9 +113,15 @@ fn clients(report: &mut Report, call: &Call, _: &Stats) {
 
 fn memory(report: &mut Report, call: &Call, stats: &Stats) {
     report.size("used_memory", stats.arena_used);
-    let limit = call.regime.memory_limit(call.shared.host_limit);
+    report.size("used_memory_rss", stats.arena_size);
+    report.size("used_memory_peak", call.shared.counters.peak_memory.raise_to(stats.arena_used));
+    let limit = config::memory_limit(call);
     report.size("maxmemory", limit.max_bytes.unwrap_or(0));
     report.field("maxmemory_policy", limit.policy);
+    let spare = stats.arena_size.saturating_sub(stats.arena_used);
+    let ratio = 1.0 + spare as f64 / stats.arena_used.max(1) as f64;
+    report.field("mem_fragmentation_ratio", format_args!("{ratio:.2}"));
+    report.field("mem_fragmentation_bytes", spare);
     report.field("mem_clients_normal", call.shared.budget.used());
 }
 
@@ -165,13 +191,18 @@ fn durability(report: &mut Report, call: &Call) {
 
 fn statistics(report: &mut Report, call: &Call, stats: &Stats) {
     let counters = &call.shared.counters;
-    report.field("total_connections_received", counters.connections_received.get());
+    let [connections, expired, evicted] = counters.since_reset(stats);
+    report.field("total_connections_received", connections);
     report.field("total_commands_processed", counters.commands.get());
     report.field("total_net_input_bytes", counters.bytes_in.get());
     report.field("total_net_output_bytes", counters.bytes_out.get());
+    let [commands, bytes_in, bytes_out] = counters.rates();
+    report.field("instantaneous_ops_per_sec", commands);
+    report.field("instantaneous_input_kbps", format_args!("{:.2}", bytes_in as f64 / 1024.0));
+    report.field("instantaneous_output_kbps", format_args!("{:.2}", bytes_out as f64 / 1024.0));
     report.field("rejected_connections", counters.connections_rejected.get());
-    report.field("expired_keys", stats.expired_keys);
-    report.field("evicted_keys", stats.evicted_keys);
+    report.field("expired_keys", expired);
+    report.field("evicted_keys", evicted);
     report.field("evicted_clients", counters.connections_evicted.get());
     report.field("keyspace_hits", counters.hits.get());
     report.field("keyspace_misses", counters.misses.get());
@@ -187,6 +218,39 @@ fn statistics(report: &mut Report, call: &Call, stats: &Stats) {
 fn replication(report: &mut Report, _: &Call, _: &Stats) {
     report.field("role", "master");
     report.field("connected_slaves", 0);
+    report.field("master_repl_offset", 0);
+    report.field("repl_backlog_active", 0);
+}
+
+fn command_statistics(report: &mut Report, call: &Call, _: &Stats) {
+    for (name, Usage { calls, nanos, rejected, failed, .. }) in
+        &call.shared.timing.records().commands
+    {
+        let (micros, each) = (nanos / 1000, *nanos as f64 / 1000.0 / (*calls).max(1) as f64);
+        report.field(
+            format_args!("cmdstat_{name}"),
+            format_args!("calls={calls},usec={micros},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"),
+        );
+    }
+}
+
+fn error_statistics(report: &mut Report, call: &Call, _: &Stats) {
+    for (code, count) in &call.shared.timing.records().errors {
+        report.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+    }
+}
+
+fn latency_statistics(report: &mut Report, call: &Call, _: &Stats) {
+    for (name, usage) in call.shared.timing.records().commands.iter().filter(|(_, it)| it.calls > 0)
+    {
+        let [p50, p99, p999] = [0.5, 0.99, 0.999].map(|share| {
+            let bucket =
+                usage.cumulative().find(|(_, calls)| *calls as f64 >= share * usage.calls as f64);
+            bucket.map_or(0, |(micros, _)| micros)
+        });
+        let line = format!("p50={p50}.000,p99={p99}.000,p99.9={p999}.000");
+        report.field(format_args!("latency_percentiles_usec_{name}"), line);
+    }
 }
 
 fn cluster(report: &mut Report, _: &Call, _: &Stats) {

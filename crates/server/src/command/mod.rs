@@ -21,6 +21,7 @@ mod info;
 mod introspection;
 mod key_spec;
 mod keys;
+mod latency;
 mod lists;
 mod login;
 mod multi;

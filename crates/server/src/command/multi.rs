@@ -162,7 +162,7 @@ fn prepare(call: &mut Call, queue: &Queue) -> Result<Lease, Failure> {
             _ => Ok(()),
         })?;
     }
-    let limit = call.regime.memory_limit(call.shared.host_limit);
+    let limit = call.store.memory_limit();
     if let (Some(most), EvictionPolicy::NoEviction, 1..) =
         (limit.max_bytes, limit.policy, queue.growth)
         && call.store.stats().arena_used + queue.growth as u64 > most

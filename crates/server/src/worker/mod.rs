@@ -177,6 +177,7 @@ impl Worker {
                 || connection.paused
                 || overdue
         });
+        self.shared.counters.sample(now.uptime);
         self.workspace.trim();
         self.answer_refusals();
     }
@@ -256,8 +257,12 @@ impl Actor for Worker {
 
         self.follow_regime();
         self.connections.collect_mail();
-        let Self { shared, regime, effects, connections, batcher, workspace, .. } = self;
-        batcher.serve(shared, regime, connections, workspace, effects.as_mut());
+        let Self { shared, regime, effects, connections, batcher, workspace, now, .. } = self;
+        if connections.has_ready() {
+            workspace.timer.begin_run(shared, *now);
+            batcher.serve(shared, regime, connections, workspace, effects.as_mut());
+            workspace.timer.end_run(shared, *now, workspace.work);
+        }
         self.follow_regime();
 
         self.shared.hub.post.announce();

@@ -14,6 +14,7 @@ mod pubsub;
 mod streams;
 mod suite;
 mod time;
+mod timing;
 mod transactions;
 mod valkey;
 mod waiters;

@@ -89,6 +89,12 @@ impl Transaction<'_> {
         self.flush_all()
     }
 
+    /// The cap and the policy, if any shard is held.
+    #[must_use]
+    pub fn memory_limit(&self) -> MemoryLimit {
+        self.held().next().map(|shard| shard.limit).unwrap_or_default()
+    }
+
     /// Changes the cap and the policy. The next write evicts down to a lower cap, or is refused.
     pub fn set_memory_limit(&mut self, limit: MemoryLimit) -> Result<()> {
         self.check_all_held()?;
@@ -182,7 +188,7 @@ impl Transaction<'_> {
             expired_keys: sum(|shard| shard.expired),
             evicted_keys: sum(|shard| shard.evicted),
             shards,
-            limit: self.held().next().map(|shard| shard.limit).unwrap_or_default(),
+            limit: self.memory_limit(),
             backend: self.engine.backend,
         }
     }

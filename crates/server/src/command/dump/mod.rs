@@ -53,7 +53,9 @@ impl Sink for Draft {
             return;
         }
         if self.bytes.len() + bytes.len() > MAX_BULK_LEN {
-            self.outcome = Err(Failure::new("ERR the dump would exceed the limit of 64 MiB; `sealkv export` has none"));
+            self.outcome = Err(Failure::new(
+                "ERR the dump would exceed the limit of 64 MiB; `sealkv export` has none",
+            ));
         } else if let Err(refused) = self.bytes.push(bytes) {
             self.outcome = Err(refused.into());
         }
@@ -67,7 +69,8 @@ impl Output for Draft {
 }
 
 pub(super) fn dump(call: &mut Call) -> Outcome {
-    let (key, mut out, mut value) = (&call.keys[0], Writer(Draft::new(call)), Buffer::new(&call.shared.budget));
+    let (key, mut out, mut value) =
+        (&call.keys[0], Writer(Draft::new(call)), Buffer::new(&call.shared.budget));
     let found = call.find(key, Lookup::Read, |mut found, _| {
         let known = TYPES.into_iter().find(|(kind, _)| *kind == found.kind());
         let (kind, code) = known.ok_or(Failure::WRONG_TYPE)?;
@@ -84,16 +87,23 @@ pub(super) fn dump(call: &mut Call) -> Outcome {
             return Ok(());
         }
         Some(Kind::STRING) => {}
-        Some(kind) => _ = call.read(key, kind, Lookup::Quiet, |row, scratch, _| match kind {
-            STREAM => write_stream(row, scratch, StreamWriter::new(&mut out), &mut value),
-            _ => write_elements(row, scratch, kind, &mut out),
-        })?,
+        Some(kind) => {
+            _ = call.read(key, kind, Lookup::Quiet, |row, scratch, _| match kind {
+                STREAM => write_stream(row, scratch, StreamWriter::new(&mut out), &mut value),
+                _ => write_elements(row, scratch, kind, &mut out),
+            })?
+        }
     }
     drop(value);
     out.0.send(call)
 }
 
-fn write_elements(row: &mut Collection, scratch: &mut Scratch, kind: Kind, out: &mut Writer<Draft>) -> Outcome {
+fn write_elements(
+    row: &mut Collection,
+    scratch: &mut Scratch,
+    kind: Kind,
+    out: &mut Writer<Draft>,
+) -> Outcome {
     let ranks = sorted::elements(row, kind);
     out.length(ranks.end - ranks.start);
     scratch.visit_while(row, ranks, Direction::Forward, |item, buffer| {
@@ -114,7 +124,12 @@ fn rdb_id(id: Id) -> StreamId {
     StreamId(id.millis, id.sequence)
 }
 
-fn write_stream(row: &mut Collection, scratch: &mut Scratch, mut out: StreamWriter<Draft>, bytes: &mut Buffer) -> Outcome {
+fn write_stream(
+    row: &mut Collection,
+    scratch: &mut Scratch,
+    mut out: StreamWriter<Draft>,
+    bytes: &mut Buffer,
+) -> Outcome {
     let ranks = entries::all(row, scratch)?;
     scratch.visit(row, ranks, Direction::Forward, |item| {
         bytes.truncate(0);
@@ -128,15 +143,28 @@ fn write_stream(row: &mut Collection, scratch: &mut Scratch, mut out: StreamWrit
     out.counters(counters, groups.end - groups.start);
     for rank in groups {
         bytes.truncate(0);
-        let group = scratch.at(row, rank, |item, _| item::append_key(item, Group::NAME_AT, bytes).map(|()| Group::of(item)))?;
+        let group = scratch.at(row, rank, |item, _| {
+            item::append_key(item, Group::NAME_AT, bytes).map(|()| Group::of(item))
+        })?;
         write_group(row, scratch, group.unwrap_or_default(), &mut out, bytes)?;
     }
     Ok(())
 }
 
-fn write_group(row: &mut Collection, scratch: &mut Scratch, group: Group, out: &mut StreamWriter<Draft>, name: &mut Buffer) -> Outcome {
+fn write_group(
+    row: &mut Collection,
+    scratch: &mut Scratch,
+    group: Group,
+    out: &mut StreamWriter<Draft>,
+    name: &mut Buffer,
+) -> Outcome {
     let pending = group.pending(row, scratch, Id::ALL)?;
-    out.group(name.as_slice(), rdb_id(group.last_id), group.entries_read, pending.end - pending.start);
+    out.group(
+        name.as_slice(),
+        rdb_id(group.last_id),
+        group.entries_read,
+        pending.end - pending.start,
+    );
     for rank in pending {
         let Pending { id, delivered_at, deliveries, .. } = Pending::at(row, scratch, rank)?;
         out.pending(rdb_id(id), delivered_at, deliveries);
@@ -146,7 +174,9 @@ fn write_group(row: &mut Collection, scratch: &mut Scratch, group: Group, out: &
     out.consumers(consumers.end - consumers.start);
     for rank in consumers {
         name.truncate(0);
-        let consumer = scratch.at(row, rank, |item, _| item::append_key(item, Consumer::NAME_AT, name).map(|()| Consumer::of(item)))?;
+        let consumer = scratch.at(row, rank, |item, _| {
+            item::append_key(item, Consumer::NAME_AT, name).map(|()| Consumer::of(item))
+        })?;
         let Consumer { owner, seen_at, active_at } = consumer.unwrap_or_default();
         let owned = owner.pending(row, scratch, Id::ALL)?;
         out.consumer(name.as_slice(), seen_at, active_at, owned.end - owned.start);

@@ -46,8 +46,12 @@ fn options(call: &Call) -> Result<(bool, bool), Failure> {
             && *usage.get_or_insert(option) == option
         {
             match (option, call.integer(index)?) {
-                ("idletime", ..0) => return Err(Failure::new("ERR Invalid IDLETIME value, must be >= 0")),
-                ("freq", ..0 | 256..) => return Err(Failure::new("ERR Invalid FREQ value, must be >= 0 and <= 255")),
+                ("idletime", ..0) => {
+                    return Err(Failure::new("ERR Invalid IDLETIME value, must be >= 0"));
+                }
+                ("freq", ..0 | 256..) => {
+                    return Err(Failure::new("ERR Invalid FREQ value, must be >= 0 and <= 255"));
+                }
                 _ => index += 1,
             }
         } else {
@@ -69,7 +73,8 @@ pub(in crate::command) fn restore(call: &mut Call) -> Outcome {
         amount => Some(unit.deadline(Some(amount), call.store.now(), "restore")?),
     };
     let payload = Payload::open(call.arguments[3]);
-    let payload = payload.map_err(|_| Failure::new("ERR DUMP payload version or checksum are wrong"))?;
+    let payload =
+        payload.map_err(|_| Failure::new("ERR DUMP payload version or checksum are wrong"))?;
     let needs = Needs::of(call, payload)?;
     if expiry.is_some_and(|expiry| expiry <= call.store.now()) {
         if call.store.remove(key)? {
@@ -97,31 +102,47 @@ impl Needs {
     fn of(call: &mut Call, payload: Payload) -> Result<Self, Failure> {
         let found = payload.kind()?;
         let (kind, _) = TYPES.into_iter().find(|(_, known)| *known == found).ok_or(BAD_FORMAT)?;
-        let (mut lease, mut entry) = (Lease::fixed(&call.shared.budget, 0)?, Buffer::new(&call.shared.budget));
+        let (mut lease, mut entry) =
+            (Lease::fixed(&call.shared.budget, 0)?, Buffer::new(&call.shared.budget));
         let (mut growth, mut longest_name) = (Growth::NONE, 0);
         let mut room = |more| lease.resize(lease.bytes().saturating_add(more)).is_ok();
         let checked = payload.read_value(&mut room, &mut |piece| {
             let (name, value, more): (&[u8], &[u8], _) = match piece {
                 Piece::String(value) => (b"", value, Growth { items: 1, bytes: value.len() }),
-                Piece::Element(value) if kind == LIST => (b"", value, Growth { items: 1, bytes: value.len() }),
-                Piece::Element(name) => (name, b"", Dictionary::growth([(name, &b""[..])].into_iter())),
-                Piece::Field(name, value, None) => (name, value, Dictionary::growth([(name, value)].into_iter())),
+                Piece::Element(value) if kind == LIST => {
+                    (b"", value, Growth { items: 1, bytes: value.len() })
+                }
+                Piece::Element(name) => {
+                    (name, b"", Dictionary::growth([(name, &b""[..])].into_iter()))
+                }
+                Piece::Field(name, value, None) => {
+                    (name, value, Dictionary::growth([(name, value)].into_iter()))
+                }
                 Piece::Scored(name, _) => (name, b"", sorted::growth([name].into_iter())),
-                Piece::Entry(_, fields) => (b"", b"", stream::growth(1, encode(fields, &mut entry)?.stored_len())),
-                Piece::Group { name, .. } | Piece::Consumer { name, .. } => (name, b"", stream::growth(2, 2 * name.len())),
+                Piece::Entry(_, fields) => {
+                    (b"", b"", stream::growth(1, encode(fields, &mut entry)?.stored_len()))
+                }
+                Piece::Group { name, .. } | Piece::Consumer { name, .. } => {
+                    (name, b"", stream::growth(2, 2 * name.len()))
+                }
                 Piece::Counters(_) | Piece::Pending { .. } => (b"", b"", stream::growth(2, 0)),
                 Piece::Field(..) => return Err(no_place_for("the TTL of a hash's field")),
                 Piece::Foreign(what) => return Err(no_place_for(what)),
             };
             (growth, longest_name) = (growth.and(more), longest_name.max(name.len()));
-            if value.len() > MAX_VALUE_LEN || growth.bytes + growth.items * ITEM_WEIGHT > MAX_WEIGHT {
-                return Err(Failure::new("ERR the payload expands beyond the limit of 256 MiB, or 64 MiB for one string"));
+            if value.len() > MAX_VALUE_LEN || growth.bytes + growth.items * ITEM_WEIGHT > MAX_WEIGHT
+            {
+                return Err(Failure::new(
+                    "ERR the payload expands beyond the limit of 256 MiB, or 64 MiB for one string",
+                ));
             }
             Ok(())
         });
         call.workspace.work += growth.items + (growth.bytes + lease.bytes()) / BYTES_PER_WORK;
         checked?;
-        (growth.items > 0).then_some(Self { kind, growth, longest_name, _reader: lease, entry }).ok_or(BAD_FORMAT)
+        (growth.items > 0)
+            .then_some(Self { kind, growth, longest_name, _reader: lease, entry })
+            .ok_or(BAD_FORMAT)
     }
 }
 
@@ -133,7 +154,13 @@ fn encode<'b>(fields: sealkv_rdb::Fields, buffer: &'b mut Buffer) -> Result<Fiel
     Fields::new(fields.flat_map(|(name, value)| [name, value]), buffer)
 }
 
-fn store(call: &mut Call, key: &Key<'_>, payload: Payload, needs: Needs, expiry: Option<UnixMillis>) -> Outcome {
+fn store(
+    call: &mut Call,
+    key: &Key<'_>,
+    payload: Payload,
+    needs: Needs,
+    expiry: Option<UnixMillis>,
+) -> Outcome {
     let Needs { kind, growth, longest_name, _reader, entry } = needs;
     if kind == Kind::STRING {
         return payload.read_value(&mut |_| true, &mut |piece| match piece {
@@ -167,29 +194,49 @@ impl Filler {
     /// A name that comes twice stands for one thing.
     fn add(&mut self, row: &mut Editor, scratch: &mut Scratch, piece: Piece) -> Outcome {
         let id = |StreamId(millis, sequence)| Id::new(millis, sequence);
-        let mut insert = |pair| Dictionary::insert_all(row, scratch, self.kind, [pair].into_iter()).map(drop);
+        let mut insert =
+            |pair| Dictionary::insert_all(row, scratch, self.kind, [pair].into_iter()).map(drop);
         match piece {
-            Piece::Element(value) if self.kind == LIST => scratch.put(row, Err(u64::MAX), [b"", b"", value]),
+            Piece::Element(value) if self.kind == LIST => {
+                scratch.put(row, Err(u64::MAX), [b"", b"", value])
+            }
             Piece::Element(name) => insert((name, b"")),
             Piece::Field(name, value, _) => insert((name, value)),
             Piece::Scored(name, score) => sorted::set(row, scratch, name, score),
-            Piece::Entry(at, fields) => entries::append(row, scratch, id(at), &encode(fields, &mut self.entry)?),
+            Piece::Entry(at, fields) => {
+                entries::append(row, scratch, id(at), &encode(fields, &mut self.entry)?)
+            }
             Piece::Counters(it) => {
                 let [last_id, max_deleted_id] = [it.last_id, it.max_deleted_id].map(id);
-                stream::put_metadata(row, scratch, Metadata { last_id, max_deleted_id, entries_added: it.entries_added })
+                stream::put_metadata(
+                    row,
+                    scratch,
+                    Metadata { last_id, max_deleted_id, entries_added: it.entries_added },
+                )
             }
             Piece::Group { name, last_id, entries_read } => {
                 let known = Group::find(row, scratch, name)?;
-                self.group = known.map_or_else(|| Group::create(row, scratch, name, id(last_id), entries_read), Ok)?;
+                self.group = known.map_or_else(
+                    || Group::create(row, scratch, name, id(last_id), entries_read),
+                    Ok,
+                )?;
                 Ok(())
             }
             Piece::Consumer { name, seen, active } => {
                 let known = self.group.consumer(row, scratch, name)?;
-                self.consumer = known.map_or_else(|| self.group.create_consumer(row, scratch, name, seen, active), Ok)?;
+                self.consumer = known.map_or_else(
+                    || self.group.create_consumer(row, scratch, name, seen, active),
+                    Ok,
+                )?;
                 Ok(())
             }
             Piece::Pending { id: at, delivered, deliveries } => {
-                let pending = Pending { id: id(at), owner: self.consumer.owner, delivered_at: delivered, deliveries };
+                let pending = Pending {
+                    id: id(at),
+                    owner: self.consumer.owner,
+                    delivered_at: delivered,
+                    deliveries,
+                };
                 pending.put(row, scratch).map(drop)
             }
             Piece::String(_) | Piece::Foreign(_) => Err(BAD_FORMAT),

@@ -1,7 +1,10 @@
 //! The rows of the commands on the server.
 
 use super::words::*;
-use crate::command::{config, info, introspection, keys, login, owner, persistence};
+use crate::command::{config, info, introspection, keys, latency, login, owner, persistence};
+
+const ADMINISTERS: Flags = UNSCRIPTED.and(Flags::ADMIN);
+const FROM_EACH_NODE: &[&str] = &[VARIES, TO_NODES, SPECIAL];
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Command] = &[
@@ -23,11 +26,41 @@ pub(super) static ROWS: &[Command] = &[
         .doc("", "Reads the trusted clock."),
     SERVER.command("info", -1, ANY_TIME, info::info).scope(Scope::Store).acl(Categories::DANGEROUS).tips(&[VARIES, TO_SHARDS, SPECIAL])
         .doc("[section] ...", "Reports the server's state and figures."),
+    SERVER.command("role", 1, UNSCRIPTED.and(Flags::FAST), info::role).acl(Categories::ADMIN.and(Categories::DANGEROUS))
+        .doc("", "Answers that this is a primary with no replicas."),
+    SERVER.container("slowlog").doc("", "The slowest recent commands, without their arguments.").subcommands(&[
+        SERVER.command("slowlog|get", -2, ANY_TIME.and(Flags::ADMIN), latency::slowlog_get).tips(&[TO_NODES, VARIES])
+            .doc("[count]", "Lists the latest slow commands."),
+        SERVER.command("slowlog|len", 2, ANY_TIME.and(Flags::ADMIN), latency::slowlog_len).tips(&[TO_NODES, SUM, VARIES])
+            .doc("", "Counts the slow commands that are remembered."),
+        SERVER.command("slowlog|reset", 2, ANY_TIME.and(Flags::ADMIN), latency::slowlog_reset).tips(&[TO_NODES, ALL_OK])
+            .doc("", "Forgets the slow commands."),
+        SERVER.command("slowlog|help", 2, ANY_TIME, introspection::help)
+            .doc("", "Lists the subcommands."),
+    ]),
+    SERVER.container("latency").doc("", "How long commands take.").subcommands(&[
+        SERVER.command("latency|latest", 2, ADMINISTERS, latency::latest).tips(FROM_EACH_NODE)
+            .doc("", "Gives the latest and the worst spike of each event."),
+        SERVER.command("latency|history", 3, ADMINISTERS, latency::history).tips(FROM_EACH_NODE)
+            .doc("event", "Lists an event's spikes."),
+        SERVER.command("latency|graph", 3, ADMINISTERS, latency::graph).tips(FROM_EACH_NODE)
+            .doc("event", "Draws an event's spikes."),
+        SERVER.command("latency|doctor", 2, ADMINISTERS, latency::doctor).tips(FROM_EACH_NODE)
+            .doc("", "Sums the spikes up in words."),
+        SERVER.command("latency|histogram", -2, ADMINISTERS, latency::histogram).tips(FROM_EACH_NODE)
+            .doc("[command] ...", "Counts calls by their duration."),
+        SERVER.command("latency|reset", -2, ADMINISTERS, latency::reset).tips(&[TO_NODES, SUM])
+            .doc("[event] ...", "Forgets spikes."),
+        SERVER.command("latency|help", 2, ANY_TIME, introspection::help)
+            .doc("", "Lists the subcommands."),
+    ]),
     SERVER.container("config").doc("", "Settings of the server.").subcommands(&[
-        SERVER.command("config|get", -3, UNSCRIPTED.and(Flags::ADMIN), config::get).scope(Scope::Store)
+        SERVER.command("config|get", -3, ADMINISTERS, config::get).scope(Scope::Store)
             .doc("pattern ...", "Reads the settings that match."),
-        SERVER.command("config|set", -4, UNSCRIPTED.and(Flags::ADMIN), config::set).scope(Scope::Store).tips(&[TO_NODES, ALL_OK])
+        SERVER.command("config|set", -4, ADMINISTERS, config::set).scope(Scope::Store).tips(&[TO_NODES, ALL_OK])
             .doc("<setting value> ...", "Changes settings until the server stops, all or none."),
+        SERVER.command("config|resetstat", 2, ADMINISTERS, config::reset_statistics).scope(Scope::Store).tips(&[TO_NODES, ALL_OK])
+            .doc("", "Sets the counts of INFO to zero."),
         SERVER.command("config|help", 2, ANY_TIME, introspection::help)
             .doc("", "Lists the subcommands."),
     ]),

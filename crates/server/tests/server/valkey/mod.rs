@@ -1,6 +1,7 @@
 //! The same bytes go to a worker and to a real Valkey, and the same bytes must come back.
 
 mod collections;
+mod dumps;
 mod events;
 mod generator;
 mod process;
@@ -190,7 +191,7 @@ fn the_table_agrees_with_valkeys() {
             // Valkey has more subcommands or another order, and notes in prose on some keys.
             let fields = match name {
                 _ if name.starts_with("sealkv") || name == "range" => continue,
-                "acl" | "client" | "config" | "command" | "pubsub" => 9,
+                "acl" | "client" | "config" | "command" | "pubsub" | "slowlog" | "latency" => 9,
                 "xgroup" | "xinfo" => 9,
                 "set" | "getex" | "xadd" => 8,
                 _ => 10,
