@@ -164,7 +164,7 @@ impl<'a> Atoms<'a> {
             0xf4 => self.signed(8)?,
             _ => return None,
         };
-        // Its length follows, seven bits a byte. For 2^14 - 1 and the like, some servers put a zero first.
+        // Its length follows, seven bits a byte. For 2^14 - 1 and the like, older servers put a zero first.
         let digits = (before - self.rest.len()).ilog2() as usize / 7 + 1;
         self.take_bytes(digits + usize::from(self.rest.first() == Some(&0)))?;
         Some(atom)

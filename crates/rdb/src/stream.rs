@@ -158,21 +158,38 @@ fn read_consumers<E: From<Error>>(
         let seen = input.time()?.unwrap_or(0);
         let active = if generation >= 3 { input.time()? } else { Some(seen) };
         visit(Piece::Consumer { name, seen, active })?;
-        for _ in 0..input.length()? {
-            let id = StreamId::from_bytes(input.array()?);
-            let found = pending
-                .binary_search_by_key(&id, |it| it.0)
-                .ok()
-                .and_then(|at| pending[at].1.take());
-            let (delivered, deliveries) = found.ok_or_else(|| input.damaged(MISMATCH))?;
-            visit(Piece::Pending { id, delivered, deliveries })?;
-        }
+        let owned = input.length()?;
+        read_owned(input, owned, pending, visit)?;
+    }
+    // Since Redis 8.8, `XNACK` leaves entries pending with no owner.
+    if let Some(released @ 1..) = (generation >= 5).then(|| input.length()).transpose()? {
+        visit(Piece::Foreign(
+            "the state of entries that XNACK released, which now belong to the consumer XNACK",
+        ))?;
+        visit(Piece::Consumer { name: b"XNACK", seen: 0, active: None })?;
+        read_owned(input, released, pending, visit)?;
     }
     if pending.iter().all(|it| it.1.is_none()) {
         Ok(())
     } else {
         Err(input.damaged(MISMATCH).into())
     }
+}
+
+fn read_owned<E: From<Error>>(
+    input: &mut Input,
+    count: u64,
+    pending: &mut [Unowned],
+    visit: Visit<E>,
+) -> Result<(), E> {
+    for _ in 0..count {
+        let id = StreamId::from_bytes(input.array()?);
+        let at = pending.binary_search_by_key(&id, |it| it.0).ok();
+        let found = at.and_then(|at| pending[at].1.take());
+        let (delivered, deliveries) = found.ok_or_else(|| input.damaged(MISMATCH))?;
+        visit(Piece::Pending { id, delivered, deliveries })?;
+    }
+    Ok(())
 }
 
 /// Passes over what Redis 8.6 keeps for `XADD IDMP`. Returns whether any producer is recorded.

@@ -78,7 +78,7 @@ impl Encoding {
             (22, Dialect::Valkey) => (Type::Hash, ExpiryLast),
             (22 | 24, Dialect::Redis) => (Type::Hash, ExpiryFirst { has_base: code == 24 }),
             (23 | 25, Dialect::Redis) => (Type::Hash, Triples { has_base: code == 25 }),
-            (26, Dialect::Redis) => (Type::Stream, Stream { generation: 4 }),
+            (26 | 27, Dialect::Redis) => (Type::Stream, Stream { generation: code - 22 }),
             _ => return Err(Fault::UnknownType(code)),
         };
         Ok(Self { kind, layout })

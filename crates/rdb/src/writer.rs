@@ -82,7 +82,7 @@ impl<O: Output> Writer<O> {
         self.0.put(header);
         self.0.put(bytes);
         let len = header.len() + bytes.len();
-        let digits = if len < 128 { 1 } else { (len + 1).ilog2() / 7 + 1 };
+        let digits = len.ilog2() / 7 + 1;
         for digit in (0..digits).rev() {
             self.0.put(&[(len >> (7 * digit)) as u8 & 0x7f | u8::from(digit + 1 < digits) << 7]);
         }

@@ -23,6 +23,12 @@ fn sorted(value: &Value) -> Value {
     elements.into()
 }
 
+/// A binary line has escapes outside quotes too, and each of its words is then read as quoted.
+fn words(line: &str, is_binary: bool) -> Vec<Vec<u8>> {
+    let quoted = line.split(' ').map(|word| format!("\"{word}\"")).collect::<Vec<_>>().join(" ");
+    split_inline(if is_binary && !line.contains('"') { &quoted } else { line }.as_bytes()).unwrap()
+}
+
 #[test]
 fn cases_that_use_only_our_commands_pass() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/cts.json");
@@ -47,7 +53,8 @@ fn cases_that_use_only_our_commands_pass() {
         let client = host.connect();
         host.ask(client, "FLUSHALL");
         for (line, expected) in lines.zip(case["result"].as_array().unwrap()) {
-            let mut reply = host.exchange(client, request(&split_inline(line.as_bytes()).unwrap()));
+            let mut reply =
+                host.exchange(client, request(&words(line, case["command_binary"] == true)));
             if reply.is_empty() {
                 host.advance(100);
                 reply = host.exchange(client, "");
