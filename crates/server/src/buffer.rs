@@ -64,6 +64,13 @@ impl Buffer {
         Ok(())
     }
 
+    /// Cuts the content to `len` bytes, or fills it up with zeros.
+    pub fn resize(&mut self, len: usize) -> Result<(), Exhausted> {
+        self.reserve(len.saturating_sub(self.len()))?;
+        self.bytes.resize(self.start + len, 0);
+        Ok(())
+    }
+
     /// Drops the first `len` bytes.
     pub fn consume(&mut self, len: usize) {
         self.start += len;

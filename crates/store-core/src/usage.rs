@@ -58,6 +58,10 @@ impl Tracker {
         }
     }
 
+    pub fn frequency(&self, usage: Usage, now: UnixMillis) -> Option<u8> {
+        (self.tracking == Tracking::Frequency).then(|| decayed_count(usage, now) as u8)
+    }
+
     /// The higher, the better a key is to evict.
     pub fn coldness(&self, usage: Usage, now: UnixMillis) -> u64 {
         match self.tracking {

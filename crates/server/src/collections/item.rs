@@ -39,7 +39,7 @@ pub(super) fn scored_prefix(ordinal: u64) -> [u8; SCORED_LEN] {
     prefix
 }
 
-pub(super) fn prefix_len(item: &Item) -> usize {
+pub(crate) fn prefix_len(item: &Item) -> usize {
     match item.key_start() {
         [] => 0,
         [HASHED, _, _, _, _, ..] => HASHED_LEN,

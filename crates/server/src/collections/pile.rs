@@ -33,7 +33,15 @@ impl Entry {
     fn name(self, bytes: &Buffer) -> &[u8] {
         &bytes.as_slice()[self.start..][..self.name_len as usize]
     }
+
+    fn view(self, bytes: &Buffer) -> View<'_> {
+        let rest = &bytes.as_slice()[self.start + self.name_len as usize..];
+        (self.name(bytes), &rest[..self.value_len as usize], self.score)
+    }
 }
+
+/// An entry's name, value and score.
+type View<'p> = (&'p [u8], &'p [u8], f64);
 
 pub(crate) struct Pile {
     bytes: Buffer,
@@ -94,12 +102,29 @@ impl Pile {
         })
     }
 
-    /// Each entry's name, value and score.
-    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8], f64)> + Clone {
-        self.entries.iter().map(|entry| {
-            let rest = &self.bytes.as_slice()[entry.start + entry.name_len as usize..];
-            (entry.name(&self.bytes), &rest[..entry.value_len as usize], entry.score)
-        })
+    pub fn push(&mut self, name: &[u8], value: &[u8], score: f64) -> Result {
+        self.reserve(Growth { items: 1, bytes: name.len() + value.len() })?;
+        let (start, serial) = (self.bytes.len(), self.len());
+        let (name_len, value_len) = (name.len() as u32, value.len() as u32);
+        self.bytes.push(name)?;
+        self.bytes.push(value)?;
+        self.entries.push(Entry { start, serial, name_len, value_len, score });
+        Ok(())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = View<'_>> + Clone {
+        self.entries.iter().map(|entry| entry.view(&self.bytes))
+    }
+
+    /// Drops the entries outside these places.
+    pub fn keep(&mut self, places: Range<usize>) {
+        self.entries.truncate(places.end);
+        self.entries.drain(..places.start.min(self.len()));
+    }
+
+    /// Gives each entry the score that follows from its value.
+    pub fn rescore(&mut self, score: impl Fn(&[u8]) -> f64) {
+        self.entries.iter_mut().for_each(|entry| entry.score = score(entry.view(&self.bytes).1));
     }
 
     pub fn names(&self) -> impl Iterator<Item = &[u8]> + Clone {
@@ -149,10 +174,16 @@ impl Pile {
     }
 
     pub fn sort_by_score(&mut self) {
+        self.sort_by(|a, b| {
+            a.2.partial_cmp(&b.2).unwrap_or(Ordering::Equal).then_with(|| a.0.cmp(b.0))
+        });
+    }
+
+    /// Equal entries stay in the order of their copying.
+    pub fn sort_by(&mut self, order: impl Fn(View<'_>, View<'_>) -> Ordering) {
         let bytes = &self.bytes;
         self.entries.sort_unstable_by(|a, b| {
-            let by_score = a.score.partial_cmp(&b.score).unwrap_or(Ordering::Equal);
-            by_score.then_with(|| a.name(bytes).cmp(b.name(bytes)))
+            order(a.view(bytes), b.view(bytes)).then(a.serial.cmp(&b.serial))
         });
     }
 }

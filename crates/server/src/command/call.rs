@@ -8,6 +8,7 @@ use sealkv_journal::State;
 use sealkv_resp::{MAX_HEADER_LEN, Sink, Writer, parse_integer};
 use sealkv_store_core::{Error, Found, Key, Keyspace, Kind, Locks, Transaction, Write};
 
+use super::notify::Absent;
 use super::spec::Handler;
 use super::{Command, Failure, Flags, Outcome, Plan, availability, multi, pubsub};
 use crate::budget::{Budget, Exhausted, Lease};
@@ -51,6 +52,7 @@ pub(crate) struct Workspace {
     pub(super) is_nested: bool,
     /// Whether it has waited, and is run again because one of its keys was written.
     pub(super) is_retry: bool,
+    pub(super) absent: Absent,
     inbox: Arc<Inbox>,
     /// A value on its way from one key to another.
     pub(super) value: Buffer,
@@ -70,6 +72,7 @@ impl Workspace {
             has_pushed: false,
             is_nested: false,
             is_retry: false,
+            absent: Absent::new(),
             inbox,
             value: Buffer::new(budget),
             number_text: String::with_capacity(NUMBER_TEXT),
@@ -148,7 +151,11 @@ impl<'c, 'e> Call<'c, 'e> {
         }
         self.workspace.tally.commands += 1;
         self.reply.sink.reserve(SHORT_REPLY)?;
-        handler(self)?;
+        if command.flags.has(Flags::WRITE) && self.shared.hub.channels.wants(Events::NEW) {
+            self.run_noting_new_keys(command, handler)?;
+        } else {
+            handler(self)?;
+        }
         Ok(self.reply.sink.check()?)
     }
 

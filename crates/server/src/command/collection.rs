@@ -7,6 +7,7 @@ use sealkv_resp::{Writer, parse_integer};
 use sealkv_store_core::{Collection, Direction, Editor, Growth, Key, Kind};
 
 use super::call::{Lookup, is};
+use super::keys::spare_name;
 use super::notify::Events;
 use super::{Call, Failure, Outcome, Workspace};
 use crate::budget::Budget;
@@ -146,7 +147,18 @@ impl<'c, 'e> Call<'c, 'e> {
         kind: Kind,
         event: &'static str,
     ) -> Outcome {
-        let (target, pairs) = (&self.keys[0], members.names().map(|name| (name, &b""[..])));
+        self.store_members_in([&self.keys[0], &self.keys[1]], members, kind, event)
+    }
+
+    /// Like [`Call::store_members`], for any target and source.
+    pub(super) fn store_members_in(
+        &mut self,
+        [target, source]: [&Key<'_>; 2],
+        members: &Pile,
+        kind: Kind,
+        event: &'static str,
+    ) -> Outcome {
+        let pairs = members.names().map(|name| (name, &b""[..]));
         let growth = if kind == SET {
             Dictionary::growth(pairs.clone())
         } else {
@@ -154,7 +166,7 @@ impl<'c, 'e> Call<'c, 'e> {
         };
         let longest = members.names().map(<[u8]>::len).max().unwrap_or(0);
         self.workspace.scratch(&self.shared.budget).reserve_name(longest)?;
-        if self.make_way(target, &self.keys[1], growth)? && members.len() == 0 {
+        if self.make_way(target, source, growth)? && members.len() == 0 {
             self.notify(Events::GENERIC, "del", target);
         }
         self.edit(target, (kind, event), growth, |row, scratch, _| {
@@ -183,8 +195,24 @@ pub(super) fn remove(call: &mut Call, kind: Kind, event: &'static str) -> Outcom
     call.reply_count(removed)
 }
 
-/// Gives `target` a copy of the first key's collection, a batch of items at a time.
+/// Gives `target` a copy of the first key's collection. A value that it has stays until the copy is
+/// whole, which is made under another name.
 pub(super) fn copy(call: &mut Call, target: &Key<'_>, kind: Kind) -> Outcome {
+    if !call.exists(target, Lookup::Quiet)? {
+        return copy_to_new(call, target, kind);
+    }
+    let name = spare_name(call, &[target.keyspace()])?;
+    let spare = call.shared.engine.key(target.keyspace(), &name)?;
+    copy_to_new(call, &spare, kind)?;
+    if let Err(error) = call.store.rename_collection(&spare, target) {
+        call.store.remove(&spare)?;
+        return Err(error.into());
+    }
+    Ok(())
+}
+
+/// Copies a batch of items at a time. If that fails, nothing is left of the copy.
+fn copy_to_new(call: &mut Call, target: &Key<'_>, kind: Kind) -> Outcome {
     let (source, mut total, mut largest) = (&call.keys[0], Growth::NONE, 0);
     let expiry = call.read(source, kind, Lookup::Quiet, |row, scratch, _| {
         scratch.visit(row, 0..u64::MAX, Direction::Forward, |item| {
@@ -332,4 +360,17 @@ pub(super) fn between(
 
 pub(super) fn write_score(reply: &mut Reply, score: f64) {
     reply.double(double::print(score, &mut double::Text::default()));
+}
+
+/// Writes an array whose length `write` returns after it has written the elements.
+pub(super) fn write_counted(
+    reply: &mut Reply,
+    write: impl FnOnce(&mut Reply) -> Result<usize, Failure>,
+) -> Outcome {
+    let mut part = Reply { sink: reply.sink.element(), protocol: reply.protocol };
+    let len = write(&mut part)?;
+    let elements_len = part.sink.len();
+    part.array(len);
+    part.sink.move_to_front(elements_len);
+    Ok(part.sink.check()?)
 }

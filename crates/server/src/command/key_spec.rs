@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use sealkv_resp::parse_integer;
 
+use super::bitfields::only_reads;
 use super::call::is;
-use super::table::words::{EXCHANGES, OVERWRITES, SETS};
+use super::table::words::{EXCHANGES, OVERWRITES, READS, SETS};
 
 /// What a command does to some keys, in the words of Redis's key specifications.
 pub(super) type Usage = &'static [&'static str];
@@ -76,7 +77,6 @@ pub(super) const fn after_keyword(word: &'static str, from: usize, usage: Usage)
 }
 
 /// Keys that no specification describes, unless [`KeySpec::located_by`] follows.
-#[allow(dead_code, reason = "Redis's vocabulary is kept whole")]
 pub(super) const fn unknown(usage: Usage) -> KeySpec {
     KeySpec { begin: Begin::Unknown, extent: Extent::Unknown, usage, locator: None }
 }
@@ -96,6 +96,13 @@ impl KeySpec {
     pub fn usage_in(&self, arguments: &[&[u8]]) -> Usage {
         match self.usage {
             usage if usage != SETS => usage,
+            _ if is(arguments[0], "bitfield") => {
+                if only_reads(arguments) {
+                    READS
+                } else {
+                    EXCHANGES
+                }
+            }
             _ if arguments.iter().skip(3).any(|option| is(option, "get")) => EXCHANGES,
             _ => OVERWRITES,
         }

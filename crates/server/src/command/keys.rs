@@ -100,6 +100,7 @@ fn rename_if(call: &mut Call, replace: bool) -> Result<bool, Failure> {
     let renamed = source.bytes() != target.bytes()
         && transfer(call, target, Transfer { replace, keep_source: false })?;
     if renamed {
+        call.notify_new(&target);
         call.notify(Events::GENERIC, "rename_from", &source);
         call.notify(Events::GENERIC, "rename_to", &target);
     }
@@ -141,6 +142,9 @@ fn transfer_to(call: &mut Call, keyspace: Keyspace, name: &[u8], how: Transfer) 
     }
     let target = call.shared.engine.key(keyspace, name)?;
     let done = transfer(call, target, how)?;
+    if done {
+        call.notify_new(&target);
+    }
     if done && how.keep_source {
         call.notify(Events::GENERIC, "copy_to", &target);
     } else if done {
@@ -156,10 +160,41 @@ fn transfer(call: &mut Call, target: Key<'_>, how: Transfer) -> Result<bool, Fai
     if !how.replace && call.exists(&target, Lookup::Quiet)? {
         return Ok(false);
     }
-    let (source, buffer) = (call.keys[0], &mut call.workspace.value);
+    transfer_from(call, call.keys[0], target, how.keep_source)
+}
+
+/// Moves a value with its expiry, in place of any that `to` has. False if there is none.
+pub(super) fn relocate(call: &mut Call, from: &Key<'_>, to: &Key<'_>) -> Result<bool, Failure> {
+    transfer_from(call, *from, *to, false)
+}
+
+/// A name that no key has in these databases, for a value that a command has not finished with. All
+/// shards must be locked, so that nobody sees it.
+pub(super) fn spare_name(call: &mut Call, keyspaces: &[Keyspace]) -> Result<[u8; 16], Failure> {
+    let mut number = u128::from(call.now.uptime);
+    loop {
+        let (name, mut is_taken) = ((!number).to_be_bytes(), false);
+        for &keyspace in keyspaces {
+            is_taken |= call.exists(&call.shared.engine.key(keyspace, &name)?, Lookup::Quiet)?;
+        }
+        if !is_taken {
+            return Ok(name);
+        }
+        (number, call.workspace.work) = (number + (1 << 64), call.workspace.work + 1);
+    }
+}
+
+/// Only the first key can be kept.
+fn transfer_from(
+    call: &mut Call,
+    source: Key<'_>,
+    target: Key<'_>,
+    keep_source: bool,
+) -> Result<bool, Failure> {
+    let buffer = &mut call.workspace.value;
     let Some(mut found) = call.store.peek(&source)? else { return Ok(false) };
     let (kind, expiry) = (found.kind(), found.expiry());
-    if kind.is_collection() && how.keep_source {
+    if kind.is_collection() && keep_source {
         return collection::copy(call, &target, kind).map(|()| true);
     } else if kind.is_collection() {
         return Ok(call.store.rename_collection(&source, &target)?);
@@ -167,7 +202,7 @@ fn transfer(call: &mut Call, target: Key<'_>, how: Transfer) -> Result<bool, Fai
     call.workspace.work += 2 * found.len() / BYTES_PER_WORK;
     let outcome = read_whole(&mut found, buffer).and_then(|()| {
         let value = Value { kind, bytes: buffer.as_slice(), expiry };
-        if how.keep_source {
+        if keep_source {
             call.store.put(&target, value)?;
         } else {
             call.store.apply(&mut [Write::Remove(source), Write::Put(target, value)])?;

@@ -73,7 +73,8 @@ fn leaf(word: &'static str) -> Argument {
     let kind = match word {
         "key" | "newkey" | "source" | "destination" => "key",
         "pattern" => "pattern",
-        "amount" | "score" | "weight" | "wait-seconds" => "double",
+        "amount" | "score" | "weight" | "wait-seconds" | "longitude" | "latitude" | "radius"
+        | "width" | "height" => "double",
         "unix-seconds" | "unix-milliseconds" => "unix-time",
         "seconds" | "milliseconds" | "offset" | "start" | "end" | "increment" | "decrement"
         | "index" | "cursor" | "count" | "local" | "replicas" | "timeout" | "version"

@@ -6,9 +6,8 @@ use std::fmt;
 pub(crate) struct Events(pub(super) u16);
 
 /// The letter of each bit, in the order in which Valkey prints them.
-const LETTERS: &[u8] = b"g$lshzxetdKEm";
+const LETTERS: &[u8] = b"g$lshzxetdnKEm";
 
-#[allow(dead_code, reason = "Redis's vocabulary is kept whole")]
 impl Events {
     pub const GENERIC: Self = Self(1);
     pub const STRING: Self = Self(1 << 1);
@@ -19,9 +18,10 @@ impl Events {
     pub const EXPIRED: Self = Self(1 << 6);
     pub const EVICTED: Self = Self(1 << 7);
     pub const STREAM: Self = Self(1 << 8);
-    pub const KEY_MISS: Self = Self(1 << 12);
-    pub(super) const BY_KEY: Self = Self(1 << 10);
-    pub(super) const BY_EVENT: Self = Self(1 << 11);
+    pub const NEW: Self = Self(1 << 10);
+    pub const KEY_MISS: Self = Self(1 << 13);
+    pub(super) const BY_KEY: Self = Self(1 << 11);
+    pub(super) const BY_EVENT: Self = Self(1 << 12);
     /// What `A` stands for.
     const ALL: Self = Self((1 << 10) - 1);
 }
@@ -32,7 +32,6 @@ impl Events {
             match LETTERS.iter().position(|known| known == letter) {
                 Some(bit) => Ok(Self(all.0 | 1 << bit)),
                 None if *letter == b'A' => Ok(Self(all.0 | Self::ALL.0)),
-                None if *letter == b'n' => Err("this version sends no events of the class 'n'"),
                 None => Err("Invalid event class character. Use 'Ag$lshzxeKEtmdn'."),
             }
         })

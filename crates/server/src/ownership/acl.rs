@@ -58,6 +58,16 @@ impl Access {
         }
     }
 
+    /// Whether a selector that allows this request also allows reading every key.
+    pub fn reads_all(&self, command: &Command, arguments: &[&[u8]]) -> bool {
+        let Self::User(user) = self else { return matches!(self, Self::Open) };
+        user.rules.selectors.iter().filter(|selector| selector.allows(command)).any(|selector| {
+            selector.all_keys
+                || (selector.keys.iter().any(|pattern| pattern.reads && *pattern.glob == *b"*")
+                    && selector.allows_keys(command, arguments))
+        })
+    }
+
     /// Whether each of these subscriptions is still allowed.
     pub fn may_keep(&self, subscriptions: &Subscriptions) -> bool {
         let Self::User(user) = self else { return true };

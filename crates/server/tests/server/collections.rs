@@ -97,6 +97,26 @@ fn a_copy_of_many_batches_is_whole_and_independent() {
 }
 
 #[test]
+fn a_copy_that_fails_midway_leaves_its_target() {
+    // With less room it is refused at once, and with more it succeeds.
+    let mut outcomes = BTreeSet::new();
+    for filler in (0..3 * MIB).step_by(MIB / 4) {
+        let limit = MemoryLimit { max_bytes: Some(4 * MIB as u64), ..MemoryLimit::default() };
+        let config = Config { limit, ..Config::default() };
+        let mut host = Host::new(server_on(&config, &mut HeapSource, Settings::default()).worker());
+        fill(&mut host, "RPUSH", "k", &"x".repeat(700), 1000);
+        host.exchange(0, request(&["SET", "filler", &"x".repeat(filler)]));
+        host.ask(0, "RPUSH to old");
+        let keys = host.ask(0, "DBSIZE");
+        let is_copied = host.ask(0, "COPY k to REPLACE") == ":1\r\n";
+        let len = if is_copied { 1000 } else { 1 };
+        assert_eq!(host.ask(0, "LLEN to;DBSIZE"), format!(":{len}\r\n{keys}"));
+        outcomes.insert(is_copied);
+    }
+    assert_eq!(outcomes.len(), 2);
+}
+
+#[test]
 fn what_the_budget_cannot_hold_changes_nothing() {
     let mut host = Host::with_budget(16 * MIB);
     fill(&mut host, "SADD", "k", &format!("m#{:1000}", 0).replace(' ', "x"), 1000);

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::{Context, Shard};
+use super::{Context, Hit, Shard};
 use crate::cell::CellRef;
 use crate::census::positions_of;
 use crate::dice::weighted_index;
@@ -31,6 +31,10 @@ impl Shard {
             policy if policy.needs_expiry() => self.census.expiring,
             _ => self.census.entries,
         }
+    }
+
+    pub fn frequency(&self, hit: &Hit, now: UnixMillis) -> Option<u8> {
+        self.tracker.frequency(hit.slot.usage, now)
     }
 
     /// Samples the first bucket after a random place that has a key to evict other than `spared`.

@@ -26,6 +26,12 @@ impl Growth {
     /// For an edit that only removes. It is allowed at the memory limit.
     pub const NONE: Self = Self { items: 0, bytes: 0 };
 
+    /// About the most arena bytes that a key takes with this much in it.
+    #[must_use]
+    pub fn cost(self, key: &Key<'_>) -> u64 {
+        room::cost(key.bytes.len(), self.stored_len())
+    }
+
     fn stored_len(self) -> usize {
         self.bytes.saturating_add(self.items.saturating_mul(8))
     }
@@ -250,7 +256,7 @@ impl<'e> Transaction<'e> {
     }
 
     fn reserve(&mut self, key: &Key<'_>, growth: Growth, needs_pages: bool) -> Result<()> {
-        let cost = room::cost(key.bytes.len(), growth.stored_len());
+        let cost = growth.cost(key);
         if growth != Growth::NONE {
             self.make_room(1, cost, Some(key.hash))?;
         }

@@ -167,17 +167,38 @@ impl<'e> Transaction<'e> {
     /// A missing key starts as an empty string, a gap is filled with zeros, and the expiry stays.
     /// Of a large value only the chunks concerned are sealed anew.
     pub fn write_at(&mut self, key: &Key<'_>, offset: usize, bytes: &[u8]) -> Result<usize> {
-        check_value_len(offset.saturating_add(bytes.len()))?;
+        self.write_pieces(key, core::iter::once((offset, bytes)))
+    }
+
+    /// Like [`Transaction::write_at`] for each offset and its bytes, which must ascend. Room for all
+    /// is found first, so only damage or the host's refusal of memory can stop it between two.
+    pub fn write_pieces<'b>(
+        &mut self,
+        key: &Key<'_>,
+        pieces: impl Iterator<Item = (usize, &'b [u8])> + Clone,
+    ) -> Result<usize> {
+        let (last, last_bytes) = pieces.clone().last().unwrap_or_default();
+        check_value_len(last.saturating_add(last_bytes.len()))?;
         let old_len = self.peek(key)?.map_or(0, |found| found.len());
-        let cost = room::cost(key.bytes.len(), offset.saturating_sub(old_len) + bytes.len());
+        let written: usize = pieces.clone().map(|(_, bytes)| bytes.len()).sum();
+        let cost = room::cost(key.bytes.len(), last.saturating_sub(old_len) + written);
         // Evicting the key itself would turn its value into zeros. So it stays, and if the write
         // cannot fit beside it, nothing else is evicted in vain.
         self.room_beside(cost + room::cost(0, old_len))?;
         self.make_room(1, cost, Some(key.hash))?;
-        let (shard, context) = self.shard_of(key)?;
-        let len = shard.write_at(key, offset, bytes, context)?;
-        self.record(key, Change::WriteAt { offset, bytes });
+        let mut len = old_len;
+        for (offset, bytes) in pieces {
+            let (shard, context) = self.shard_of(key)?;
+            len = shard.write_at(key, offset, bytes, context)?;
+            self.record(key, Change::WriteAt { offset, bytes });
+        }
         Ok(len)
+    }
+
+    /// A key's logarithmic count of uses, if it exists and the eviction policy keeps one.
+    pub fn frequency(&mut self, key: &Key<'_>) -> Result<Option<u8>> {
+        let (shard, context) = self.shard_of(key)?;
+        Ok(shard.find(key, context)?.and_then(|hit| shard.frequency(&hit, context.now)))
     }
 
     /// Sets or clears a key's expiry, even at the memory limit. Returns whether the key exists.

@@ -3,15 +3,14 @@
 use sealkv_resp::{MAX_HEADER_LEN, parse_integer};
 use sealkv_store_core::{Collection, Growth};
 
-use super::groups::{
-    CONSUMER_CREATED, consumer_growth, meet_consumer, no_key_or_group, write_counted,
-};
+use super::groups::{CONSUMER_CREATED, consumer_growth, meet_consumer, no_key_or_group};
 use super::{parse_id, parse_start};
 use crate::buffer::Buffer;
 use crate::collections::stream::groups::{Group, Pending};
 use crate::collections::stream::{self, Id, entries};
 use crate::collections::{STREAM, Scratch};
 use crate::command::call::{Lookup, is};
+use crate::command::collection::write_counted;
 use crate::command::notify::Events;
 use crate::command::{Call, Failure, Outcome};
 

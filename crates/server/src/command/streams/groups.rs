@@ -8,7 +8,7 @@ use crate::collections::stream::groups::{Consumer, Group, Pending};
 use crate::collections::stream::{self, Id};
 use crate::collections::{STREAM, Scratch, item};
 use crate::command::call::is;
-use crate::command::collection::{Reply, count};
+use crate::command::collection::{Reply, count, write_counted};
 use crate::command::failure::{MAX_QUOTED, clip};
 use crate::command::{Call, Failure, Outcome};
 
@@ -228,19 +228,6 @@ pub(in crate::command) fn xpending(call: &mut Call) -> Outcome {
         })
     })?;
     found.ok_or_else(missing)
-}
-
-/// Writes an array whose length `write` returns after it has written the elements.
-pub(super) fn write_counted(
-    reply: &mut Reply,
-    write: impl FnOnce(&mut Reply) -> Result<usize, Failure>,
-) -> Outcome {
-    let mut part = Reply { sink: reply.sink.element(), protocol: reply.protocol };
-    let len = write(&mut part)?;
-    let elements_len = part.sink.len();
-    part.array(len);
-    part.sink.move_to_front(elements_len);
-    Ok(part.sink.check()?)
 }
 
 fn write_summary(

@@ -313,6 +313,7 @@ fn prepare<'c>(
         let (len, due) = found.flatten().ok_or_else(missing)?;
         is_due |= due.is_listed();
         reply_len += 3 * MAX_HEADER_LEN + key.bytes().len() + len;
+        call.reply.sink.reserve(reply_len)?;
         if due.owner.is_none() {
             growth = growth.and(consumer_growth(names[1]));
         }
@@ -320,7 +321,6 @@ fn prepare<'c>(
             growth = growth.and(stream::growth(2 * count(&due.ranks), 0));
         }
     }
-    call.reply.sink.reserve(reply_len)?;
     Ok((is_due, growth))
 }
 

@@ -1,7 +1,10 @@
 //! The rows of the commands on keys of any type.
 
 use super::words::*;
-use crate::command::{connection, dump, expiry, keys, range, scan};
+use crate::command::{connection, dump, expiry, introspection, keys, object, range, scan, sort};
+
+const SORTS: Categories =
+    Categories::SET.and(Categories::SORTED_SET).and(Categories::LIST).and(Categories::DANGEROUS);
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Command] = &[
@@ -35,6 +38,25 @@ pub(super) static ROWS: &[Command] = &[
         .doc("min max [REV] [LIMIT count] [WITHVALUES]", "Lists keys in order. It needs `--index ordered`."),
     GENERIC.command("randomkey", 1, READ, scan::randomkey).scope(Scope::Store).tips(&[TO_SHARDS, SPECIAL, VARIES])
         .doc("", "Picks a key at random."),
+    GENERIC.command("sort", -2, GROW, |call| sort::sort(call, true)).scope(Scope::Store).acl(SORTS)
+        .keys(&[key(1, READS), unknown(READS), unknown(OVERWRITES).located_by(sort::locate_target)])
+        .doc("key [BY pattern] [LIMIT <offset count>] [GET pattern] ... [ASC | DESC] [ALPHA] [STORE destination]",
+            "Sorts the elements of a list, set or sorted set."),
+    GENERIC.command("sort_ro", -2, READ, |call| sort::sort(call, false)).scope(Scope::Store).acl(SORTS)
+        .keys(&[key(1, READS), unknown(READS)])
+        .doc("key [BY pattern] [LIMIT <offset count>] [GET pattern] ... [ASC | DESC] [ALPHA]", "Like SORT, but only reads."),
+    GENERIC.container("object").doc("", "How a value is kept.").subcommands(&[
+        GENERIC.command("object|encoding", 3, READ, object::encoding).keys(&[key(2, INSPECTS)]).tips(&[VARIES])
+            .doc("key", "Names the encoding that Valkey would choose."),
+        GENERIC.command("object|refcount", 3, READ, object::refcount).keys(&[key(2, INSPECTS)]).tips(&[VARIES])
+            .doc("key", "Counts the keys that share a value, which is one."),
+        GENERIC.command("object|freq", 3, READ, object::freq).keys(&[key(2, INSPECTS)]).tips(&[VARIES])
+            .doc("key", "Answers a key's logarithmic count of uses, under an LFU policy."),
+        GENERIC.command("object|idletime", 3, READ, object::idletime).keys(&[key(2, INSPECTS)]).tips(&[VARIES])
+            .doc("key", "Is an error if the key exists, since idle time is not tracked."),
+        GENERIC.command("object|help", 2, ANY_TIME, introspection::help)
+            .doc("", "Lists the subcommands."),
+    ]),
     GENERIC.command("expire", -3, FAST_WRITE, expiry::expire).keys(&[key(1, UPDATES)])
         .doc("key seconds [NX | XX | GT | LT]", "Makes a key expire after some seconds."),
     GENERIC.command("pexpire", -3, FAST_WRITE, expiry::pexpire).keys(&[key(1, UPDATES)])

@@ -3,8 +3,10 @@
 
 #![allow(clippy::wildcard_imports, reason = "rows are written in the vocabulary of `words`")]
 
+mod bitmaps;
 mod connection;
 mod generic;
+mod geo;
 mod hashes;
 mod lists;
 mod pubsub;
@@ -27,6 +29,8 @@ static FAMILIES: &[&[Command]] = &[
     sets::ROWS,
     sorted_sets::ROWS,
     streams::ROWS,
+    bitmaps::ROWS,
+    geo::ROWS,
     generic::ROWS,
     transactions::ROWS,
     pubsub::ROWS,

@@ -1,7 +1,9 @@
 //! The rows of the commands on the server.
 
 use super::words::*;
-use crate::command::{config, info, introspection, keys, latency, login, owner, persistence};
+use crate::command::{
+    config, info, introspection, keys, latency, login, object, owner, persistence, swap,
+};
 
 const ADMINISTERS: Flags = UNSCRIPTED.and(Flags::ADMIN);
 const FROM_EACH_NODE: &[&str] = &[VARIES, TO_NODES, SPECIAL];
@@ -14,6 +16,20 @@ pub(super) static ROWS: &[Command] = &[
         .doc("[ASYNC | SYNC]", "Empties the database."),
     SERVER.command("flushall", -1, WRITE, keys::flushall).scope(Scope::Store).acl(RISKY_KEYSPACE).tips(&[TO_SHARDS, ALL_OK])
         .doc("[ASYNC | SYNC]", "Empties all databases."),
+    SERVER.command("swapdb", 3, FAST_WRITE, swap::swapdb).scope(Scope::Store).acl(RISKY_KEYSPACE)
+        .doc("index other", "Exchanges the keys of two databases, one by one."),
+    SERVER.container("memory").doc("", "What takes memory.").subcommands(&[
+        SERVER.command("memory|usage", -3, READ, object::usage).keys(&[key(2, INSPECTS)])
+            .doc("key [SAMPLES count]", "Estimates the bytes that a key takes in the arena."),
+        SERVER.command("memory|stats", 2, Flags::NONE, object::stats).scope(Scope::Store).tips(&[VARIES, TO_SHARDS, SPECIAL])
+            .doc("", "Gives figures for the arena, the buffers and trusted memory."),
+        SERVER.command("memory|doctor", 2, Flags::NONE, object::doctor).scope(Scope::Store).tips(&[VARIES, TO_SHARDS, SPECIAL])
+            .doc("", "Describes the use of memory in words."),
+        SERVER.command("memory|purge", 2, Flags::LOADING, object::purge).tips(&[TO_SHARDS, ALL_OK])
+            .doc("", "Gives back the spare buffer of the connection's thread."),
+        SERVER.command("memory|help", 2, ANY_TIME, introspection::help)
+            .doc("", "Lists the subcommands."),
+    ]),
     SERVER.command("save", 1, SAVES.and(Flags::NO_MULTI), persistence::save)
         .doc("", "Writes a snapshot. Only this connection waits for it."),
     SERVER.command("bgsave", -1, SAVES, persistence::bgsave)

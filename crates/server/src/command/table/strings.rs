@@ -1,7 +1,7 @@
 //! The rows of the commands on strings.
 
 use super::words::*;
-use crate::command::{numbers, strings};
+use crate::command::{numbers, strings, subsequence};
 
 #[rustfmt::skip]
 pub(super) static ROWS: &[Command] = &[
@@ -49,4 +49,6 @@ pub(super) static ROWS: &[Command] = &[
         .doc("key decrement", "Takes from an integer."),
     STRING.command("incrbyfloat", 3, FAST_GROW, numbers::incrbyfloat).keys(&[key(1, EXCHANGES)])
         .doc("key amount", "Adds to a floating-point number."),
+    STRING.command("lcs", -3, READ, subsequence::lcs).keys(&[range(1, 1, 1, READS)])
+        .doc("key other [LEN] [IDX] [MINMATCHLEN length] [WITHMATCHLEN]", "Finds the longest common subsequence of two values."),
 ];

@@ -50,7 +50,8 @@ pub const TAKES: &[&str] = &["RW", "access", "delete"];
 pub const CREATES: &[&str] = &["OW", "insert"];
 pub const OVERWRITES: &[&str] = &["OW", "update"];
 pub const REMOVES: &[&str] = &["RM", "delete"];
-/// [`EXCHANGES`] with the `GET` option, and [`OVERWRITES`] without.
+/// For `SET`, [`EXCHANGES`] with the `GET` option and [`OVERWRITES`] without. For `BITFIELD`,
+/// [`READS`] if it only reads and otherwise [`EXCHANGES`].
 pub const SETS: &[&str] = &["RW", "access", "update", "variable_flags"];
 
 pub const VARIES: &str = "nondeterministic_output";

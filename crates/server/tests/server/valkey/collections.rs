@@ -129,7 +129,7 @@ fn random_requests_get_the_same_replies_and_notifications() {
         let (mut pair, mut rng) = (Pair::new(&valkey), Rng::with_seed(seed as u64));
         pair.ask(&["HELLO", ["2", "3"][seed % 2]]);
         if seed % 2 == 1 {
-            let announce = ["CONFIG", "SET", "notify-keyspace-events", "EA"];
+            let announce = ["CONFIG", "SET", "notify-keyspace-events", "EAn"];
             pair.assert_same(&[&announce[..], &["PSUBSCRIBE", "__key*"]]);
         }
         for words in (0..5000).flat_map(|_| requests(&mut rng, names)) {

@@ -60,7 +60,7 @@ fn random_commands_send_the_same_notifications() {
     let (mut pair, mut generator) = (Pair::new(&valkey), Generator::new(7));
     pair.ask(&["HELLO", "3"]);
     pair.assert_same(&[["PSUBSCRIBE", "__key*"]]);
-    for classes in ["KEA", "K$", "Eg", "A"] {
+    for classes in ["KEAn", "K$", "Egn", "A"] {
         pair.assert_same(&[["CONFIG", "SET", "notify-keyspace-events", classes]]);
         for _ in 0..2500 {
             pair.assert_same(&[plain_request(&mut generator)]);
@@ -83,7 +83,7 @@ fn settings_are_read_and_refused_alike() {
         "nothing",
     ];
     for name in names {
-        for value in ["7", "-3", "1kb", "x", "4294967296", "mEKg$lshzxetd", "Elg"] {
+        for value in ["7", "-3", "1kb", "x", "4294967296", "mEKg$lshzxetd", "Elg", "nKg", "AnE"] {
             pair.assert_same(&[&["CONFIG", "GET", name][..], &["CONFIG", "SET", name, value]]);
         }
         pair.assert_same(&[

@@ -24,7 +24,15 @@ const TEMPLATES: &[&str] = &[
     "copy KEY KEY", "copy KEY KEY replace", "copy KEY KEY db DB", "copy KEY KEY db DB replace db DB",
     "move KEY DB", "expire KEY EX CONDITIONS", "pexpire KEY PX CONDITIONS",
     "expireat KEY EXAT CONDITIONS", "pexpireat KEY PXAT CONDITIONS", "persist KEY", "dbsize",
-    "select DB", "RARE",
+    "select DB", "RARE", "BITS", "BITS", "BITS",
+];
+
+#[rustfmt::skip]
+const BITS: &[&str] = &[
+    "setbit KEY INDEX BIT", "getbit KEY INDEX", "bitcount KEY", "bitcount KEY INDEX", "bitcount KEY INDEX INDEX",
+    "bitcount KEY INDEX INDEX UNIT", "bitpos KEY BIT", "bitpos KEY BIT INDEX", "bitpos KEY BIT INDEX INDEX UNIT",
+    "bitop and KEY KEYS", "bitop or KEY KEYS", "bitop xor KEY KEY KEY", "bitop not KEY KEY", "bitfield KEY FIELDS",
+    "bitfield KEY FIELDS", "bitfield_ro KEY FIELDS", "swapdb DB DB", "object freq KEY",
 ];
 
 #[rustfmt::skip]
@@ -94,10 +102,14 @@ impl Generator {
     fn expand(&mut self, template: &str, words: &mut Vec<String>) {
         let options =
             ["nx", "xx", "get", "keepttl", "persist", "ex EX", "px PX", "exat EXAT", "pxat PXAT"];
+        let fields =
+            ["get TYPE PLACE", "set TYPE PLACE AMOUNT", "incrby TYPE PLACE INDEX", "overflow HOW"];
         for word in template.split(' ') {
             let many = if self.rng.u8(..20) == 0 { 80 } else { 3 };
             let (choices, count): (&[&str], _) = match word {
                 "RARE" => (RARE, 1..=1),
+                "BITS" => (BITS, 1..=1),
+                "FIELDS" => (&fields, 0..=4),
                 "KEYS" => (&["KEY"], 1..=many),
                 "PAIRS" => (&["KEY VALUE"], 1..=many),
                 "OPTIONS" => (&options, 0..=3),
@@ -117,6 +129,15 @@ impl Generator {
     fn fill(&mut self, word: &str) -> String {
         match (word, self.rng.u8(..8)) {
             ("KEY", _) => self.pick(&KEYS),
+            ("BIT", 0) => self.pick(&["2", "-1", "x"]),
+            ("BIT", _) => self.pick(&["0", "1"]),
+            ("AMOUNT", _) => (self.rng.i64(i64::MIN / 2..) >> self.rng.u32(..64)).to_string(),
+            ("UNIT", _) => self.pick(&["bit", "BYTE"]),
+            ("HOW", _) => self.pick(&["wrap", "sat", "FAIL"]),
+            ("TYPE", 0) => self.pick(&["i64", "u63", "i1", "u64", "i0", "I8", "U8"]),
+            ("TYPE", _) => format!("{}{}", self.pick(&["i", "u"]), self.rng.u8(1..20)),
+            ("PLACE", 0) => self.pick(&["-1", "#-1", "536870912", "40000", "#3000"]),
+            ("PLACE", _) => format!("{}{}", self.pick(&["", "#"]), self.rng.u8(..20)),
             ("JUNK", _) => self.pick(JUNK),
             ("DB", 0) => self.pick(&["15", "16", "-1", "2147483648", "x"]),
             ("DB", _) => self.pick(&["0", "1"]),

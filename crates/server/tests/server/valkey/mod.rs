@@ -1,6 +1,7 @@
 //! The same bytes go to a worker and to a real Valkey, and the same bytes must come back.
 
 mod collections;
+mod derived;
 mod dumps;
 mod events;
 mod generator;
@@ -192,8 +193,8 @@ fn the_table_agrees_with_valkeys() {
             let fields = match name {
                 _ if name.starts_with("sealkv") || name == "range" => continue,
                 "acl" | "client" | "config" | "command" | "pubsub" | "slowlog" | "latency" => 9,
-                "xgroup" | "xinfo" => 9,
-                "set" | "getex" | "xadd" => 8,
+                "xgroup" | "xinfo" | "object" | "memory" => 9,
+                "set" | "getex" | "xadd" | "bitfield" | "pfcount" | "sort" | "sort_ro" => 8,
                 _ => 10,
             };
             let [ours, theirs] = pair.ask(&["COMMAND", "INFO", name]).map(|reply| match &reply {

@@ -101,7 +101,7 @@ fn random_requests_get_the_same_replies_and_notifications() {
         let (mut pair, mut rng, mut top) = (Pair::new(&valkey), Rng::with_seed(seed as u64), 0);
         pair.ask(&["HELLO", ["2", "3"][seed % 2]]);
         if seed % 2 == 1 {
-            let announce = ["CONFIG", "SET", "notify-keyspace-events", "EA"];
+            let announce = ["CONFIG", "SET", "notify-keyspace-events", "EAn"];
             pair.assert_same(&[&announce[..], &["PSUBSCRIBE", "__key*"]]);
         }
         for round in 0..6000 {
