@@ -97,8 +97,7 @@ fn a_copy_of_many_batches_is_whole_and_independent() {
 }
 
 #[test]
-fn a_copy_that_fails_midway_leaves_its_target() {
-    // With less room it is refused at once, and with more it succeeds.
+fn a_copy_with_no_room_leaves_its_target() {
     let mut outcomes = BTreeSet::new();
     for filler in (0..3 * MIB).step_by(MIB / 4) {
         let limit = MemoryLimit { max_bytes: Some(4 * MIB as u64), ..MemoryLimit::default() };

@@ -1,5 +1,5 @@
 //! Commands on every kind of large value, while the host changes or replays what they read. Each
-//! gets the answer of an honest twin, or an `INTEGRITY` error.
+//! gets the answer of an honest twin, or an `INTEGRITY` error. The same host counts what they read.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
@@ -62,6 +62,22 @@ impl ArenaSource for Hostile {
     }
 }
 
+/// It starts out honest.
+fn hostile_host() -> (Host, Arc<Plot>) {
+    let mut source = Hostile::default();
+    source.plot.countdown.store(i64::MAX, Relaxed);
+    let server = server_on(&Config::default(), &mut source, Settings::default());
+    (Host::new(server.worker()), source.plot)
+}
+
+/// How often some requests read the arena.
+fn reads(host: &mut Host, plot: &Plot, lines: &str) -> i64 {
+    plot.countdown.store(i64::MAX, Relaxed);
+    let reply = host.ask(0, lines);
+    assert!(!reply.starts_with('-') && !reply.contains("\n-"), "{lines:.100}: {reply:.100}");
+    i64::MAX - plot.countdown.load(Relaxed)
+}
+
 /// For each kind: what adds element number `#`, what reads it all, and other commands.
 #[rustfmt::skip]
 const KINDS: &[(&str, &str, &[&str])] = &[
@@ -83,11 +99,7 @@ fn every_kind_gives_the_right_answer_or_an_integrity_error() {
     const ELEMENTS: usize = 400;
     let mut rng = Rng::with_seed(1);
     for (add, all, commands) in KINDS {
-        let mut source = Hostile::default();
-        let plot = Arc::clone(&source.plot);
-        plot.countdown.store(i64::MAX, Relaxed);
-        let server = server_on(&Config::default(), &mut source, Settings::default());
-        let [mut victim, mut twin] = [Host::new(server.worker()), Host::default()];
+        let ((mut victim, plot), mut twin) = (hostile_host(), Host::default());
         let fill = (1..ELEMENTS).map(|number| add.replace('#', &number.to_string()));
         let fill = format!("FLUSHALL;{}", Vec::from_iter(fill).join(";"));
         let (mut is_whole, mut refused) = (false, [0; 2]);
@@ -113,5 +125,43 @@ fn every_kind_gives_the_right_answer_or_an_integrity_error() {
             assert!(!is_whole || whole == twin.ask(0, all), "after {line}: {reply:.100}");
         }
         assert!(refused.iter().all(|&count| count >= 10), "{add}: {refused:?}");
+    }
+}
+
+#[test]
+fn a_copy_that_meets_damage_leaves_its_target() {
+    let prepare = format!("RPUSH to old;{}", vec![format!("RPUSH k {:0600}", 0); 300].join(";"));
+    let mut refused = 0;
+    for honest_reads in (0..400).step_by(20) {
+        let (mut host, plot) = hostile_host();
+        host.ask(0, &prepare);
+        plot.countdown.store(honest_reads, Relaxed);
+        let is_refused = host.ask(0, "COPY k to REPLACE").starts_with("-INTEGRITY");
+        plot.countdown.store(i64::MAX, Relaxed);
+        assert_eq!(host.ask(0, "LLEN to"), if is_refused { ":1\r\n" } else { ":300\r\n" });
+        refused += usize::from(is_refused);
+    }
+    assert!(refused > 10, "{refused}");
+}
+
+#[test]
+fn a_command_on_a_part_reads_little_of_the_whole() {
+    let (mut host, plot) = hostile_host();
+    let entries = vec!["XADD s 1-* field value"; 20_000].join(";");
+    host.ask(0, &format!("SETBIT b 40000000 1;{entries};XGROUP CREATE s g 0"));
+    host.ask(0, "XREADGROUP GROUP g c COUNT 15000 STREAMS s >");
+    for whole in ["BITCOUNT b", "XINFO STREAM s FULL COUNT 0"] {
+        assert!(reads(&mut host, &plot, whole) > 1000, "{whole}");
+    }
+    #[rustfmt::skip]
+    let parts = [
+        "SETBIT b 20000000 1", "GETBIT b 30000000", "BITFIELD b INCRBY u8 5 1 GET u8 39000000", "BITCOUNT b -9 -1",
+        "BITPOS b 1", "XADD s MAXLEN 19990 2 f v", "XRANGE s 1-9000 + COUNT 2", "XDEL s 1-7000", "XACK s g 1-8000",
+        "XREADGROUP GROUP g d COUNT 1 STREAMS s >", "XCLAIM s g d 0 1-6000", "XAUTOCLAIM s g d 0 1-5000 COUNT 1",
+        "XPENDING s g", "XPENDING s g 1-4000 + 1 c", "XINFO GROUPS s", "XINFO STREAM s", "XGROUP DELCONSUMER s g d",
+    ];
+    for part in parts {
+        let count = reads(&mut host, &plot, part);
+        assert!(count < 200, "{part}: {count} reads");
     }
 }

@@ -181,7 +181,7 @@ pub(crate) fn blocks(
     Ok(ends.map_or(0, |(first, last)| u64::from(last.wrapping_sub(first)) + 1))
 }
 
-/// The most bytes that [`write`] takes.
+/// The most bytes that [`write()`] takes.
 pub(crate) fn reply_len(item: &Item) -> usize {
     4 + Id::MAX_REPLY_LEN + item.value_len()
 }
