@@ -15,6 +15,7 @@ mod owner;
 mod owner_clients;
 mod owner_policy;
 mod range;
+mod scripts;
 mod secrecy;
 mod start_and_stop;
 mod stock_clients;

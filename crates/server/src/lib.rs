@@ -53,6 +53,7 @@ mod long_double;
 mod ownership;
 mod recycled;
 mod restore;
+mod scripting;
 mod server;
 mod settings;
 pub mod size;

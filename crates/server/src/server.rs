@@ -17,6 +17,7 @@ use crate::jobs::Jobs;
 use crate::keeping::{Folder, explain_start};
 use crate::ownership::{Charter, Regime, Succession, Throttle};
 use crate::restore::Restorer;
+use crate::scripting::Scripting;
 use crate::timing::{Stopwatch, Timing};
 use crate::tunables::Tunables;
 use crate::{Keeping, Settings, SettingsError, Summary, Worker};
@@ -24,8 +25,7 @@ use crate::{Keeping, Settings, SettingsError, Summary, Worker};
 /// How many databases `SELECT` chooses from. Each is one keyspace of the engine.
 pub const DATABASES: u16 = 16;
 
-/// The version of Redis whose commands are served. Clients choose what to send by it.
-pub(crate) const REDIS_VERSION: &str = "7.2.4";
+pub(crate) use sealkv_script::REDIS_VERSION;
 
 /// A store with its limits, from which each thread takes a [`Worker`]. Clones share everything.
 #[derive(Clone)]
@@ -47,6 +47,7 @@ pub(crate) struct Shared {
     pub counters: Counters,
     pub hub: Hub,
     pub timing: Timing,
+    pub scripting: Scripting,
     pub tunables: Tunables,
     pub succession: Succession,
     pub throttle: Throttle,
@@ -66,12 +67,14 @@ impl Shared {
         let (mut run_id, mut spread) = ([0; 20], [0; 8]);
         platform.fill_random(&mut run_id)?;
         platform.fill_random(&mut spread)?;
+        let budget = Arc::new(Budget::new(settings.buffer_budget));
         Ok(Self {
             engine,
             folder: None,
             restorer: None,
             jobs: Jobs::default(),
-            budget: Arc::new(Budget::new(settings.buffer_budget)),
+            scripting: Scripting::new(&budget),
+            budget,
             settings,
             platform,
             run_id,

@@ -44,6 +44,7 @@ struct Space {
 }
 
 pub(crate) struct Census {
+    /// Those of the callers, then the limbo, then the reserved one.
     spaces: Vec<Space>,
     pub zones: [Zone; ZONES],
     /// The entries in the table, flushed ones too.
@@ -56,7 +57,7 @@ impl Census {
     pub fn new(keyspaces: usize) -> Self {
         let zones = [Zone { due: NEVER, expiring: 0, has_flushed: false }; ZONES];
         Self {
-            spaces: vec![Space::default(); keyspaces + 1],
+            spaces: vec![Space::default(); keyspaces + 2],
             zones,
             entries: 0,
             expiring: 0,
@@ -65,12 +66,17 @@ impl Census {
     }
 
     pub fn clear(&mut self) {
-        *self = Self::new(self.spaces.len() - 1);
+        *self = Self::new(self.spaces.len() - 2);
     }
 
     /// A keyspace beyond those of the callers. Flushed entries from a snapshot wait there to be freed.
     pub fn limbo(&self) -> Keyspace {
-        Keyspace((self.spaces.len() - 1) as u16)
+        Keyspace((self.spaces.len() - 2) as u16)
+    }
+
+    #[inline]
+    fn place(&self, keyspace: Keyspace) -> usize {
+        usize::from(keyspace.0).min(self.spaces.len() - 1)
     }
 
     /// For each keyspace, the stamp below which its entries are flushed.
@@ -108,17 +114,18 @@ impl Census {
     }
 
     pub fn counts(&self, keyspace: Keyspace) -> KeyCounts {
-        self.spaces[usize::from(keyspace.0)].counts
+        self.spaces[self.place(keyspace)].counts
     }
 
     #[inline]
     pub fn is_flushed(&self, keyspace: Keyspace, stamp: Stamp) -> bool {
-        self.flushed > 0 && stamp < self.spaces[usize::from(keyspace.0)].flushed_below
+        self.flushed > 0 && stamp < self.spaces[self.place(keyspace)].flushed_below
     }
 
     #[inline]
     pub fn add(&mut self, address: Address, attributes: Attributes) {
-        let counts = &mut self.spaces[usize::from(attributes.keyspace.0)].counts;
+        let place = self.place(attributes.keyspace);
+        let counts = &mut self.spaces[place].counts;
         counts.keys += 1;
         self.entries += 1;
         if let Some(expiry) = attributes.expiry {
@@ -135,7 +142,8 @@ impl Census {
         if self.is_flushed(attributes.keyspace, stamp) {
             self.flushed -= 1;
         } else {
-            let counts = &mut self.spaces[usize::from(attributes.keyspace.0)].counts;
+            let place = self.place(attributes.keyspace);
+            let counts = &mut self.spaces[place].counts;
             counts.keys -= 1;
             counts.expiring -= u64::from(attributes.expiry.is_some());
         }
@@ -148,7 +156,8 @@ impl Census {
 
     /// Declares all entries of `keyspace` that were sealed before `horizon` gone.
     pub fn flush(&mut self, keyspace: Keyspace, horizon: Stamp) {
-        let space = &mut self.spaces[usize::from(keyspace.0)];
+        let place = self.place(keyspace);
+        let space = &mut self.spaces[place];
         if space.counts.keys > 0 {
             self.flushed += space.counts.keys;
             *space = Space { counts: KeyCounts::default(), flushed_below: horizon };

@@ -123,7 +123,8 @@ impl Engine {
 
     #[inline]
     pub(crate) fn check(&self, keyspace: Keyspace) -> Result<()> {
-        if keyspace.0 < self.keyspaces { Ok(()) } else { Err(BadInput::UnknownKeyspace.into()) }
+        let is_known = keyspace.0 < self.keyspaces || keyspace == Keyspace::RESERVED;
+        if is_known { Ok(()) } else { Err(BadInput::UnknownKeyspace.into()) }
     }
 
     /// Locks shards, in order, until the transaction is dropped. A thread holds one at a time.

@@ -13,6 +13,12 @@ pub const MAX_VALUE_LEN: usize = 64 << 20;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Keyspace(pub u16);
 
+impl Keyspace {
+    /// Every engine has this one too, for a few keys of the caller's own. They are never evicted, and
+    /// are not in the ordered index.
+    pub const RESERVED: Self = Self(u16::MAX);
+}
+
 /// Milliseconds since 1970. The engine has no clock, so callers tell it the time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UnixMillis(pub u64);

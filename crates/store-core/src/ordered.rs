@@ -103,7 +103,8 @@ impl<'e> Index<'e> {
         if roots.is_lost {
             return Err(Violation::Index.into());
         }
-        let (keyspace, page) = (keyspace.0.into(), roots.pages[usize::from(keyspace.0)]);
+        let keyspace = usize::from(keyspace.0);
+        let page = *roots.pages.get(keyspace).ok_or(BadInput::NotOrdered)?;
         let mut pager = Pager::new(forest);
         let root = page.map(|page| pager.take(page)).transpose()?.unwrap_or_default().0;
         Ok(Self { pager, keyspace, page, root })
@@ -219,8 +220,9 @@ impl Engine {
             for shard in &self.shards {
                 let (mut shard, mut at) = (acquire(&shard.0), Position(0));
                 while at < Position::END {
-                    at = shard.list(at, &mut |keyspace, key, listed| {
-                        Index::open(self.forest(), keyspace)?.set(key, Some(listed))
+                    at = shard.list(at, &mut |keyspace, key, listed| match keyspace {
+                        Keyspace::RESERVED => Ok(()),
+                        _ => Index::open(self.forest(), keyspace)?.set(key, Some(listed)),
                     })?;
                 }
             }
@@ -232,6 +234,9 @@ impl Engine {
 fn follow(engine: &Engine, effect: &Effect<'_>) -> Result<()> {
     let open = |keyspace| Index::open(engine.forest(), keyspace);
     let (keyspace, key, change) = match *effect {
+        Effect::Key { keyspace: Keyspace::RESERVED, .. } | Effect::Flush(Keyspace::RESERVED) => {
+            return Ok(());
+        }
         Effect::Key { keyspace, key, change } => (keyspace, key, change),
         Effect::Flush(keyspace) => return open(keyspace)?.clear(),
         // The forest is cleared with the rest.

@@ -13,7 +13,7 @@ use crate::lock::acquire;
 use crate::{Config, Engine, Seed};
 
 /// It changes with the layout of the state or of the arena. A state of another version is not used.
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 
 /// More than the state of one shard, apart from its keyspaces.
 const SHARD_STATE_LEN: usize = 16 * 1024;

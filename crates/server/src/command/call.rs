@@ -402,7 +402,7 @@ pub(super) fn write_bulk(
 }
 
 /// Replaces the content of `buffer` with a whole value.
-pub(super) fn read_whole(found: &mut Found<'_>, buffer: &mut Buffer) -> Outcome {
+pub(crate) fn read_whole(found: &mut Found<'_>, buffer: &mut Buffer) -> Outcome {
     buffer.truncate(0);
     buffer.reserve(found.len())?;
     let mut pushed = Ok(());

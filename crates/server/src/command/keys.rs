@@ -227,7 +227,7 @@ pub(super) fn flushdb(call: &mut Call) -> Outcome {
 
 pub(super) fn flushall(call: &mut Call) -> Outcome {
     prepare_flush(call)?;
-    call.store.flush_all()?;
+    crate::scripting::flush_all_but_libraries(call)?;
     call.reply_ok()
 }
 

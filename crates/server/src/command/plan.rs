@@ -62,7 +62,7 @@ impl Plan {
                 }
             }
         }
-        if matches!(command.scope, Scope::Store | Scope::Queue) {
+        if matches!(command.scope, Scope::Store | Scope::Queue | Scope::Script) {
             *locks = Locks::ALL;
         }
         plan

@@ -41,6 +41,7 @@ named_bits! {
         6 BLOCKING "blocking",
         7 LOADING "loading",
         8 STALE "stale",
+        24 SKIP_MONITOR "skip_monitor",
         9 SKIP_COMMANDLOG "skip_commandlog",
         10 FAST "fast",
         11 NO_AUTH "no_auth",
@@ -101,6 +102,8 @@ pub(crate) enum Scope {
     Store,
     /// The whole store, for the commands of a transaction, which may do what any other scope allows.
     Queue,
+    /// The whole store, for a script, which may touch any key, or for the stored functions.
+    Script,
     /// Nothing; but it may change a setting of the connection.
     Settings,
     /// Nothing; but it may change the database or the user, under which later requests are planned.
@@ -225,7 +228,7 @@ impl Command {
 
     /// Whether its reply reveals keys or values, or acknowledges a change to them.
     pub fn touches_data(&self) -> bool {
-        self.flags.has(Flags::WRITE.and(Flags::READONLY))
+        self.flags.has(Flags::WRITE.and(Flags::READONLY)) || self.scope == Scope::Script
     }
 
     /// Whether its reply must wait for the journal.
@@ -241,7 +244,10 @@ impl Command {
     pub fn categories(&self) -> Categories {
         let implied = [
             (Flags::WRITE, Categories::WRITE),
-            (Flags::READONLY, Categories::READ),
+            (
+                if self.scope == Scope::Script { Flags::NONE } else { Flags::READONLY },
+                Categories::READ,
+            ),
             (Flags::ADMIN, Categories::ADMIN.and(Categories::DANGEROUS)),
             (Flags::PUBSUB, Categories::PUBSUB),
             (Flags::BLOCKING, Categories::BLOCKING),

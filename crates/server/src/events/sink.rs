@@ -60,6 +60,7 @@ impl EffectSink for Tap<'_> {
     fn record(&mut self, effect: &Effect<'_>) {
         self.journal.record(effect);
         let (keyspace, key, change) = match *effect {
+            Effect::Key { keyspace: Keyspace::RESERVED, .. } => return,
             Effect::Key { keyspace, key, change } => (keyspace, key, change),
             Effect::Flush(Keyspace(index)) => return self.note_flush(index..index + 1),
             Effect::FlushAll => return self.note_flush(0..DATABASES),

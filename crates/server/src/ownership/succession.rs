@@ -109,6 +109,7 @@ impl Succession {
         check_empty(shared, &store)?;
         walks.end(Err(Failure::new("ERR the store was given an owner meanwhile")));
         store.start_afresh(&seed)?;
+        shared.scripting.forget_scripts();
         let adopted = adoption
             .map_or(Ok(()), |(paused, terms, witness)| paused.adopt(&mut store, terms, witness));
         let unconfirmed = match adopted {
@@ -212,7 +213,7 @@ fn check_empty(shared: &Shared, store: &Transaction<'_>) -> Result<(), Failure> 
             "ERR only an empty store can be given an owner, and the folder holds a development store's keys; start the server with another --dir, or without --await-init to get at them",
         )),
         _ => Err(Failure::new(
-            "ERR only an empty store can be given an owner; empty it with FLUSHALL",
+            "ERR only an empty store can be given an owner; empty it with FLUSHALL and FUNCTION FLUSH",
         )),
     }
 }

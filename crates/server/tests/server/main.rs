@@ -13,6 +13,7 @@ mod hostile;
 mod kept;
 mod owned;
 mod pubsub;
+mod scripts;
 mod streams;
 mod suite;
 mod time;

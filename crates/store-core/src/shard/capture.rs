@@ -59,8 +59,8 @@ impl Capture {
     fn add_entry(&mut self, cells: &mut Cells, slot: Slot) -> Result<()> {
         let (start, address) = self.add(cells, Role::Entry, slot.entry)?;
         let entry = Entry::decode(&self.cell, Address(address));
-        let flushed =
-            slot.entry.stamp < self.flushed_below[usize::from(entry.attributes.keyspace.0)];
+        let flushed_below = self.flushed_below.get(usize::from(entry.attributes.keyspace.0));
+        let flushed = flushed_below.is_some_and(|&below| slot.entry.stamp < below);
         let (value, is_collection) =
             (entry.value(&self.cell), entry.attributes.kind.is_collection());
         if is_collection && value.bytes == LOST_ROOT && !flushed {

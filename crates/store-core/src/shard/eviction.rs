@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::hint::{Address, KeyHash};
 use crate::keyring::Stamp;
 use crate::table::Position;
-use crate::{Cause, EvictionPolicy, UnixMillis};
+use crate::{Cause, EvictionPolicy, Keyspace, UnixMillis};
 
 /// The best key of a sample.
 #[derive(Clone, Copy)]
@@ -97,11 +97,15 @@ impl Shard {
         if policy == EvictionPolicy::VolatileTtl {
             self.prefetch_entries(|slot| slot.expiring);
         }
+        let has_reserved = self.census.counts(Keyspace::RESERVED).keys > 0;
         let (mut best, mut sample_size) = (None, 0);
         for index in 0..self.bucket.len() {
             let slot = self.bucket.slot(index);
             let is_safe = Some(slot.hint) == spared || policy.needs_expiry() && !slot.expiring;
             if is_safe || slot.entry == CellRef::LOST {
+                continue;
+            }
+            if has_reserved && self.open(slot)?.entry.attributes.keyspace == Keyspace::RESERVED {
                 continue;
             }
             let score = match policy {

@@ -50,7 +50,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Removes every key. It reads nothing from the arena, so it also ends any damage.
+    /// Removes every key, the reserved ones too. It reads nothing from the arena, so it also ends any damage.
     pub fn flush_all(&mut self) -> Result<()> {
         self.check_all_held()?;
         self.clear();
@@ -113,6 +113,12 @@ impl Transaction<'_> {
             let counts = shard.census.counts(keyspace);
             Ok(KeyCounts { keys: sum.keys + counts.keys, expiring: sum.expiring + counts.expiring })
         })
+    }
+
+    /// Whether a shard that is held has keys in [`Keyspace::RESERVED`]. It reads nothing.
+    #[must_use]
+    pub fn has_reserved_keys(&self) -> bool {
+        self.held().any(|shard| shard.census.counts(Keyspace::RESERVED).keys > 0)
     }
 
     /// Visits the keys of one bucket, which are about ten, and returns where to go on.

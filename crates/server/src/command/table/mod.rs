@@ -10,6 +10,7 @@ mod geo;
 mod hashes;
 mod lists;
 mod pubsub;
+mod scripting;
 mod server;
 mod sets;
 mod sorted_sets;
@@ -33,6 +34,7 @@ static FAMILIES: &[&[Command]] = &[
     geo::ROWS,
     generic::ROWS,
     transactions::ROWS,
+    scripting::ROWS,
     pubsub::ROWS,
     connection::ROWS,
     server::ROWS,

@@ -7,6 +7,7 @@ mod outages;
 mod owners;
 mod replies;
 mod restores;
+mod scripts;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

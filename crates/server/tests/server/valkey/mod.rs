@@ -6,6 +6,7 @@ mod dumps;
 mod events;
 mod generator;
 mod process;
+mod scripts;
 mod streams;
 
 use std::io::{Read, Write};
@@ -195,6 +196,8 @@ fn the_table_agrees_with_valkeys() {
                 "acl" | "client" | "config" | "command" | "pubsub" | "slowlog" | "latency" => 9,
                 "xgroup" | "xinfo" | "object" | "memory" => 9,
                 "set" | "getex" | "xadd" | "bitfield" | "pfcount" | "sort" | "sort_ro" => 8,
+                "script" | "function" => 9,
+                "eval" | "eval_ro" | "fcall" | "fcall_ro" => 8,
                 _ => 10,
             };
             let [ours, theirs] = pair.ask(&["COMMAND", "INFO", name]).map(|reply| match &reply {
