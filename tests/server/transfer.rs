@@ -386,7 +386,7 @@ fn public_files_of_every_version_are_imported() {
             found.len() == expected.len() && found.iter().all(|it| expected.contains(it)),
             "{name}: {found:.999?}"
         );
-        assert_eq!(libraries.len(), name.ends_with("function.rdb").into());
+        assert_eq!(libraries.len(), usize::from(name.ends_with("function.rdb")));
         count += 1;
     }
     assert!(count >= 22);
