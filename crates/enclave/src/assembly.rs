@@ -53,7 +53,13 @@ pub fn assemble(
         max_connections: start.max_connections,
         buffer_budget: start.buffer_memory,
         await_init: start.await_init,
-        host: HostFacts { bind, port: address.port(), process_id, threads },
+        host: HostFacts {
+            bind,
+            port: address.port(),
+            memcached_port: start.memcached_port,
+            process_id,
+            threads,
+        },
     };
     let relay = Arc::new(Relay { herald, task, watcher: OnceLock::new() });
     let keeping = disk.as_ref().map(|disk| keeping(disk, &relay)).transpose()?;

@@ -1,6 +1,7 @@
 //! What a server is started with.
 
 use std::fmt;
+use std::net::SocketAddr;
 
 use sealkv_attest::PlatformError;
 use sealkv_journal::Refusal;
@@ -53,15 +54,29 @@ pub struct HostFacts {
     pub bind: String,
     /// The port that it listens on.
     pub port: u16,
+    /// The port on which it takes clients of memcached, if any.
+    pub memcached_port: Option<u16>,
     /// Its process id.
     pub process_id: u32,
     /// How many workers it runs.
     pub threads: usize,
 }
 
+impl HostFacts {
+    pub(crate) fn is_memcached(&self, local: SocketAddr) -> bool {
+        self.memcached_port == Some(local.port())
+    }
+}
+
 impl Default for HostFacts {
     fn default() -> Self {
-        Self { bind: "127.0.0.1".into(), port: 6379, process_id: 0, threads: 1 }
+        Self {
+            bind: "127.0.0.1".into(),
+            port: 6379,
+            memcached_port: None,
+            process_id: 0,
+            threads: 1,
+        }
     }
 }
 

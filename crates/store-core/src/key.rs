@@ -31,6 +31,16 @@ impl Kind {
     /// Plain bytes.
     pub const STRING: Self = Self(0);
 
+    /// A string behind a label of four bytes, which holds memcached's flags. Only a [`Value`] and a
+    /// scan show this kind. [`Found`](crate::Found) and `write_at` treat it as the string alone.
+    pub const LABELLED: Self = Self(128);
+
+    /// The bytes of a value before its string.
+    #[inline]
+    pub(crate) const fn label_len(self) -> usize {
+        if self.0 == Self::LABELLED.0 { 4 } else { 0 }
+    }
+
     /// Whether a value of this kind is a [`Collection`](crate::Collection): kinds 1 to 127 are.
     #[must_use]
     pub const fn is_collection(self) -> bool {

@@ -35,6 +35,9 @@ pub struct Listed<'a> {
 
 impl<'a> Listed<'a> {
     pub(crate) fn of(value: Value<'a>) -> Self {
+        let skipped = value.kind.label_len();
+        let kind = if skipped > 0 { Kind::STRING } else { value.kind };
+        let value = Value { kind, bytes: value.bytes.get(skipped..).unwrap_or_default(), ..value };
         let is_copied = value.bytes.len() <= COPIED && !value.kind.is_collection();
         Self { kind: value.kind, expiry: value.expiry, value: is_copied.then_some(value.bytes) }
     }

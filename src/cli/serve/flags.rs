@@ -25,6 +25,10 @@ pub struct Flags {
     #[arg(long, short, value_parser = port)]
     pub port: Option<u16>,
 
+    /// Also serve memcached's text protocol, on this port; 0 picks a free one [default: none]
+    #[arg(long, value_name = "PORT", value_parser = port)]
+    pub memcached_port: Option<u16>,
+
     /// The address to listen on; loopback only, without an owner or --await-init [default: 127.0.0.1]
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     pub bind: Option<IpAddr>,
@@ -139,6 +143,7 @@ impl Flags {
     pub fn or(self, fallback: Self) -> Self {
         Self {
             port: self.port.or(fallback.port),
+            memcached_port: self.memcached_port.or(fallback.memcached_port),
             bind: self.bind.or(fallback.bind),
             mode: self.mode.or(fallback.mode),
             threads: self.threads.or(fallback.threads),

@@ -44,11 +44,16 @@ pub fn from_flags(flags: &Flags) -> Result<Plan> {
         max_connections: flags.maxclients.unwrap_or(server.max_connections),
         process_id: std::process::id(),
         address: SocketAddr::new(bind, flags.port.unwrap_or(DEFAULT_PORT)),
+        memcached_port: flags.memcached_port,
         limit: MemoryLimit {
             max_bytes: flags.maxmemory.filter(|&bytes| bytes > 0),
             policy: flags.maxmemory_policy.unwrap_or(engine.limit.policy),
         },
     };
+    ensure!(
+        start.memcached_port.is_none_or(|port| port == 0 || port != start.address.port()),
+        "--memcached-port must differ from --port"
+    );
     let (witness_file, etcd_url) = match flags.witness.clone() {
         Some(Witness::File(path)) => (Some(path), None),
         Some(Witness::Etcd(url)) => (None, Some(url)),

@@ -58,6 +58,8 @@ pub struct Start {
     pub process_id: u32,
     /// Where the host listens, for display.
     pub address: SocketAddr,
+    /// The port of memcached's protocol, if any: a word with one more than it, or 0.
+    pub memcached_port: Option<u16>,
     /// The cap on the arena: a word with the bytes (0 for none), and the policy's name.
     pub limit: MemoryLimit,
 }
@@ -74,6 +76,7 @@ impl Start {
             wire::words(&sizes.map(|size| size as u64)),
             wire::words(&[self.process_id.into()]),
             wire::address(self.address),
+            wire::words(&[self.memcached_port.map_or(0, |port| u64::from(port) + 1)]),
             wire::words(&[self.limit.max_bytes.unwrap_or(0)]),
             self.limit.policy.name().into(),
         ]
@@ -98,6 +101,12 @@ impl Start {
             max_connections: reader.number()?,
             process_id: reader.number()?,
             address: reader.address()?,
+            memcached_port: reader
+                .word()?
+                .checked_sub(1)
+                .map(u16::try_from)
+                .transpose()
+                .map_err(|_| Violation::Message)?,
             limit: MemoryLimit {
                 max_bytes: Some(reader.word()?).filter(|&bytes| bytes != 0),
                 policy: reader.text()?.parse::<EvictionPolicy>().map_err(|_| Violation::Message)?,

@@ -105,6 +105,7 @@ fn launch(inside: Inside) -> Launch {
 
 pub fn settings() -> Start {
     Start {
+        memcached_port: None,
         emulated: true,
         await_init: false,
         ordered: false,

@@ -1,7 +1,9 @@
 //! The listening socket, and the file descriptors that its connections need.
 
+use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpStream};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -18,10 +20,10 @@ const RETRY_AFTER: Duration = Duration::from_millis(20);
 
 const WARN_AT_MOST_EVERY: Duration = Duration::from_secs(60);
 
-/// A bound port. Clients can connect at once, and wait until workers serve it.
+/// One bound port or more. Clients can connect at once, and wait until workers serve it.
 #[derive(Debug)]
 pub struct Listener {
-    socket: std::net::TcpListener,
+    sockets: Vec<std::net::TcpListener>,
     address: SocketAddr,
 }
 
@@ -39,10 +41,15 @@ impl Listener {
         socket.bind(&address.into())?;
         socket.listen(BACKLOG)?;
         let socket = std::net::TcpListener::from(socket);
-        Ok(Self { address: socket.local_addr()?, socket })
+        Ok(Self { address: socket.local_addr()?, sockets: vec![socket] })
     }
 
-    /// The address that it listens on, with the port that was picked.
+    /// Takes the connections of `other` too.
+    pub fn join(&mut self, other: Self) {
+        self.sockets.extend(other.sockets);
+    }
+
+    /// The first address that it listens on, with the port that was picked.
     #[must_use]
     pub fn address(&self) -> SocketAddr {
         self.address
@@ -54,13 +61,23 @@ impl Listener {
         mut assign: impl FnMut(Accepted),
         mut warn: impl FnMut(&io::Error),
     ) -> io::Error {
-        let listener = match tokio::net::TcpListener::from_std(self.socket) {
-            Ok(listener) => listener,
+        let listeners = self.sockets.into_iter().map(tokio::net::TcpListener::from_std);
+        let mut listeners: Vec<_> = match listeners.collect() {
+            Ok(listeners) => listeners,
             Err(error) => return error,
         };
         let mut warned: Option<Instant> = None;
         loop {
-            match listener.accept().await {
+            // A busy port must not starve another.
+            listeners.rotate_left(1);
+            let accepted = poll_fn(|context| {
+                listeners
+                    .iter()
+                    .map(|it| it.poll_accept(context))
+                    .find(Poll::is_ready)
+                    .unwrap_or(Poll::Pending)
+            });
+            match accepted.await {
                 // Preparing fails only for a client that has gone already.
                 Ok((stream, peer)) => Accepted::new(stream, peer).into_iter().for_each(&mut assign),
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}

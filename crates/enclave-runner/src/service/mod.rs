@@ -67,10 +67,9 @@ async fn start(mut plan: Plan, launch: Option<Launch>) -> Result<()> {
         Some(Launch { quoter: None, .. }) => Mode::Emulated,
         Some(_) => Mode::Sgx,
     };
-    let listener = plan.start.task.serves().then(|| bind(plan.start.address)).transpose()?;
+    let listener = plan.start.task.serves().then(|| listen(&mut plan.start)).transpose()?;
     let wanted_clients = plan.start.max_connections;
     plan.start.max_connections = make_room_for_clients(&plan.start)?;
-    plan.start.address = listener.as_ref().map_or(plan.start.address, Listener::address);
     plan.start.process_id = std::process::id();
     plan.start.emulated = mode == Mode::Emulated;
 
@@ -167,11 +166,25 @@ fn arenas(
     Ok(source)
 }
 
-fn bind(address: SocketAddr) -> Result<Listener> {
+/// Binds the ports of `start`, and notes there which were picked.
+fn listen(start: &mut Start) -> Result<Listener> {
+    let mut listener = bind(start.address, "--port")?;
+    start.address = listener.address();
+    if let Some(port) = &mut start.memcached_port {
+        let second = bind(SocketAddr::new(start.address.ip(), *port), "--memcached-port")?;
+        *port = second.address().port();
+        listener.join(second);
+    }
+    Ok(listener)
+}
+
+fn bind(address: SocketAddr, flag: &str) -> Result<Listener> {
     Listener::bind(address).map_err(|error| {
         let cause = match error.kind() {
-            ErrorKind::AddrInUse => "the port is already in use; choose another with --port".into(),
-            ErrorKind::PermissionDenied => format!("{error}; choose a --port above 1023"),
+            ErrorKind::AddrInUse => {
+                format!("the port is already in use; choose another with {flag}")
+            }
+            ErrorKind::PermissionDenied => format!("{error}; choose a {flag} above 1023"),
             _ => error.to_string(),
         };
         anyhow!("cannot listen on {address}: {cause}")

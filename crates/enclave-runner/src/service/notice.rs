@@ -59,6 +59,7 @@ impl Notice {
         for (flag, path) in [("dir", &plan.dir), ("arena-file", &plan.arena_file)] {
             notice.extend(path.iter().map(|path| format!("  {flag} {}\n", path.display())));
         }
+        notice.extend(start.memcached_port.map(|port| format!("  memcached-port {port}\n")));
         if plan.arena_file.is_some() && lines.contains("Cold start") {
             notice += "  It was not warm: the arena file is not as the last stop left it, or that stop was not clean.\n";
         }

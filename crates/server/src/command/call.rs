@@ -10,7 +10,7 @@ use sealkv_store_core::{Error, Found, Key, Keyspace, Kind, Locks, Transaction, W
 
 use super::notify::Absent;
 use super::spec::Handler;
-use super::{Command, Failure, Flags, Outcome, Plan, availability, multi, pubsub};
+use super::{Command, Failure, Flags, Outcome, Plan, availability, memcached, multi, pubsub};
 use crate::budget::{Budget, Exhausted, Lease};
 use crate::buffer::Buffer;
 use crate::clock::Now;
@@ -163,7 +163,7 @@ impl<'c, 'e> Call<'c, 'e> {
         let outcome = if let Plan::Enqueue(command) = plan {
             multi::enqueue(self, command)
         } else {
-            self.session.ended = matches!(plan, Plan::Malformed(_) | Plan::Http);
+            self.session.ended = matches!(plan, Plan::Malformed(_) | Plan::Foreign(_));
             plan.refusal(self.arguments, &self.session.access).map_or(Ok(()), Err)
         };
         outcome.map_err(|failure| multi::refused(self.session, self.arguments, failure))
@@ -249,14 +249,18 @@ impl<'c, 'e> Call<'c, 'e> {
 
     #[cold]
     fn fail(&mut self, plan: Plan, failure: &Failure) {
-        let command = match Plan::resolve(self.arguments) {
-            Plan::Run(command, _) | Plan::WrongArity(command) => Some(command.name),
+        let command = match [plan, Plan::resolve(self.arguments)] {
+            [Plan::Run(command, _), _] | [_, Plan::Run(command, _) | Plan::WrongArity(command)] => {
+                Some(command.name)
+            }
             _ => None,
         };
         self.shared.timing.count_error(failure.text(), command, matches!(plan, Plan::Run(..)));
         self.workspace.tally.errors += 1;
         self.reply.sink.take_back();
-        self.reply.error(failure.text());
+        failure.write(&mut self.reply.sink, self.session.is_memcached);
+        self.session.ended |=
+            self.session.is_memcached && memcached::wants_no_reply(self.arguments);
         // If this reply is missing, the client would take the next one for it.
         self.session.ended |= self.reply.sink.check().is_err();
     }

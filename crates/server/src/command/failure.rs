@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use sealkv_attest::PlatformError;
+use sealkv_resp::{Protocol, Sink, Writer};
 use sealkv_store_core::{BadInput, Error, Shortage};
 
 use crate::budget::Exhausted;
@@ -63,6 +64,15 @@ impl Failure {
         let command = String::from_utf8_lossy(arguments[0]).to_ascii_uppercase();
         let before = "ERR unknown subcommand or wrong number of arguments for '";
         Self::quoting(before, arguments[1], &format!("'. Try {command} HELP."))
+    }
+
+    /// Writes it as a reply, which is the same in RESP2 and RESP3.
+    pub fn write(&self, sink: &mut impl Sink, is_memcached: bool) {
+        if is_memcached {
+            super::memcached::write_error(sink, self);
+        } else {
+            Writer { sink, protocol: Protocol::Resp2 }.error(self.text());
+        }
     }
 
     pub fn text(&self) -> &[u8] {

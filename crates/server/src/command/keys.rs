@@ -15,7 +15,7 @@ pub(super) const NO_SUCH_KEY: Failure = Failure::new("ERR no such key");
 
 pub(super) fn kind_name(kind: Kind) -> &'static str {
     match kind {
-        Kind::STRING => "string",
+        Kind::STRING | Kind::LABELLED => "string",
         LIST => "list",
         SET => "set",
         SORTED_SET => "zset",
@@ -25,15 +25,18 @@ pub(super) fn kind_name(kind: Kind) -> &'static str {
     }
 }
 
+/// Returns whether the key existed.
+pub(super) fn remove(call: &mut Call, key: &Key<'_>) -> Result<bool, Failure> {
+    let existed = call.store.remove(key)?;
+    if existed {
+        call.notify(Events::GENERIC, "del", key);
+    }
+    Ok(existed)
+}
+
 pub(super) fn del(call: &mut Call) -> Outcome {
     let removed = match call.keys {
-        [key] => {
-            let existed = call.store.remove(key)?;
-            if existed {
-                call.notify(Events::GENERIC, "del", key);
-            }
-            existed.into()
-        }
+        [key] => remove(call, key)?.into(),
         _ if call.shared.hub.channels.wants(Events::GENERIC) => remove_and_notify(call)?,
         _ => call.apply(call.every_key(1).map(|key| key.map(Write::Remove)))?,
     };
@@ -201,6 +204,12 @@ fn transfer_from(
     }
     call.workspace.work += 2 * found.len() / BYTES_PER_WORK;
     let outcome = read_whole(&mut found, buffer).and_then(|()| {
+        let label = found.label()?.to_le_bytes();
+        let kind = if label == [0; 4] { kind } else { Kind::LABELLED };
+        if kind == Kind::LABELLED {
+            buffer.push(&label)?;
+            buffer.as_mut_slice().rotate_right(label.len());
+        }
         let value = Value { kind, bytes: buffer.as_slice(), expiry };
         if keep_source {
             call.store.put(&target, value)?;

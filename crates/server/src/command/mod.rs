@@ -28,6 +28,7 @@ mod keys;
 mod latency;
 mod lists;
 mod login;
+pub(crate) mod memcached;
 mod multi;
 mod notify;
 mod numbers;

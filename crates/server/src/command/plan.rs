@@ -22,11 +22,18 @@ pub(crate) enum Plan {
     Denied(Denial),
     BadKey(Error),
     Malformed(ProtocolError),
-    /// A line of an HTTP request. A web page can make a browser send one with commands in its body.
-    Http,
+    /// A memcached request that gets this error.
+    Refused(&'static str),
+    /// The start of a request in another protocol, whose body could pass for commands. A web page can
+    /// make a browser send one in HTTP. The connection ends, perhaps with an error.
+    Foreign(Option<&'static str>),
 }
 
 impl Plan {
+    pub const MEMCACHED_ON_REDIS_PORT: Self = Self::Foreign(Some(
+        "ERR this port speaks Redis's protocol; --memcached-port opens one for memcached's",
+    ));
+
     /// Plans a request. Adds what it needs to `locks`, and its hashed keys to `keys` while there is
     /// spare capacity.
     #[inline]
@@ -73,8 +80,7 @@ impl Plan {
     pub(super) fn resolve(arguments: &[&[u8]]) -> Self {
         let [name, rest @ ..] = arguments else { return Self::Blank };
         let Some(mut command) = table::find(name) else {
-            let http = name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:");
-            return if http { Self::Http } else { Self::UnknownCommand };
+            return if Self::is_http(name) { Self::Foreign(None) } else { Self::UnknownCommand };
         };
         if let ([_, ..], [name, ..]) = (command.subcommands, rest) {
             match command.subcommand(name) {
@@ -86,6 +92,10 @@ impl Plan {
             Some(handler) if command.takes(arguments.len()) => Self::Run(command, handler),
             _ => Self::WrongArity(command),
         }
+    }
+
+    pub(super) fn is_http(name: &[u8]) -> bool {
+        name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:")
     }
 
     /// Whether the next request cannot be planned until this one has run.
@@ -109,7 +119,8 @@ impl Plan {
     #[cold]
     pub(super) fn refusal(self, arguments: &[&[u8]], access: &Access) -> Option<Failure> {
         Some(match self {
-            Self::Run(..) | Self::Enqueue(_) | Self::Blank | Self::Http => return None,
+            Self::Run(..) | Self::Enqueue(_) | Self::Blank | Self::Foreign(None) => return None,
+            Self::Refused(text) | Self::Foreign(Some(text)) => Failure::new(text),
             Self::UnknownCommand => unknown_command(arguments),
             Self::UnknownSubcommand(command) => {
                 let advice = format!("'. Try {} HELP.", command.name.to_ascii_uppercase());

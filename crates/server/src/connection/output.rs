@@ -11,7 +11,7 @@ use super::gate::{Gate, count_replies};
 use crate::budget::{Budget, Exhausted, Lease};
 use crate::buffer::Buffer;
 use crate::clock::Now;
-use crate::command::Failure;
+use crate::command::{Failure, memcached};
 
 /// No further request runs while this much is queued, beyond the credit.
 const HIGH_WATER: usize = 64 * 1024;
@@ -22,6 +22,7 @@ pub(super) const PREPAID_WINDOW: usize = 256;
 
 pub(crate) struct Output {
     queue: Buffer,
+    is_memcached: bool,
     /// The size of the requests behind the queued replies. To run a request whose reply is shorter
     /// frees memory, so the queue may grow by as much.
     credit: usize,
@@ -41,9 +42,10 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    pub fn new(budget: &Arc<Budget>) -> Self {
+    pub fn new(budget: &Arc<Budget>, is_memcached: bool) -> Self {
         Self {
             queue: Buffer::new(budget),
+            is_memcached,
             credit: 0,
             gate: Gate::default(),
             session_changed_until: 0,
@@ -70,9 +72,9 @@ impl Output {
     }
 
     fn append_error(&mut self, failure: &Failure) -> Result<(), Exhausted> {
-        let mut reply = self.reply(0, Protocol::Resp2);
-        reply.error(failure.text());
-        reply.sink.check()
+        let mut sink = ReplySink::new(&mut self.queue);
+        failure.write(&mut sink, self.is_memcached);
+        sink.check()
     }
 
     /// The offset in the stream at which the next reply starts.
@@ -103,7 +105,8 @@ impl Output {
         let kept = self.ready(released);
         let loses_push = mem::take(&mut self.pushed_until) > self.sent + kept as u64;
         if !loses_push {
-            self.owed += count_replies(&self.queue.as_slice()[kept..]);
+            let count = if self.is_memcached { memcached::count_replies } else { count_replies };
+            self.owed += count(&self.queue.as_slice()[kept..]);
         }
         self.queue.truncate(kept);
         self.gate = Gate::default();

@@ -41,6 +41,8 @@ pub(crate) struct Session {
     pub opened_at: u64,
     pub access: Access,
     pub is_encrypted: bool,
+    /// Whether it came to the port of memcached's protocol.
+    pub is_memcached: bool,
     /// The fingerprint of the certificate that the client proved in its handshake.
     pub certificate: Option<Digest>,
     /// Whether it has just made itself the store's owner, and waits for its credential.
@@ -95,6 +97,7 @@ impl Session {
             opened_at,
             access,
             is_encrypted: false,
+            is_memcached: false,
             certificate: None,
             is_owner: false,
             is_operator: false,

@@ -93,23 +93,21 @@ impl Connections {
     ) -> Result<(), Failure> {
         let footprint =
             self.admit(id, regime).inspect_err(|_| self.shared.counters.connected.subtract(1))?;
-        let Shared { budget, counters, .. } = &*self.shared;
-        let client_id = counters.connections_received.add(1);
+        let Shared { budget, counters, settings, .. } = &*self.shared;
+        let (client_id, access) =
+            (counters.connections_received.add(1), regime.first_access(None, now.uptime));
+        let is_memcached = settings.host.is_memcached(local);
         self.slots[id.0 as usize] = Some(Box::new(Connection {
             id,
             transport: Transport::Undecided,
             input: Buffer::new(budget),
             parser: RequestParser::default(),
             starved: true,
-            session: Session::new(
-                id,
-                client_id,
-                peer,
-                local,
-                now.uptime,
-                regime.first_access(None, now.uptime),
-            ),
-            output: Output::new(budget),
+            session: Session {
+                is_memcached,
+                ..Session::new(id, client_id, peer, local, now.uptime, access)
+            },
+            output: Output::new(budget, is_memcached),
             phase: Phase::Open,
             paused: false,
             received_at: now.uptime,

@@ -14,7 +14,9 @@ use sealkv_store_core::{EffectSink, Key, Locks};
 
 use crate::budget::Lease;
 use crate::buffer::Buffer;
-use crate::command::{Call, Failure, Flags, MAX_HASHED_KEYS, Plan, STAGE_WINDOW, Workspace};
+use crate::command::{
+    Call, Failure, Flags, MAX_HASHED_KEYS, Plan, STAGE_WINDOW, Workspace, memcached,
+};
 use crate::connection::{Connection, Connections, Output, Session};
 use crate::events::{Ready, Tap};
 use crate::ownership::Regime;
@@ -275,22 +277,26 @@ impl<'b> Batch<'b> {
                 0 => (whole, &mut *parser),
                 _ => (reach, &mut RequestParser::default()),
             };
-            let parsed = parser.parse(visible.get(at..).unwrap_or_default(), &mut self.arguments);
+            let request = visible.get(at..).unwrap_or_default();
+            let parsed = match session.is_memcached {
+                true => parser.parse_memcached(request, &mut self.arguments),
+                false => parser.parse(request, &mut self.arguments),
+            };
             let arguments = first_argument..self.arguments.as_slice().len();
             let first_key = self.keys.len();
             let (plan, len) = match parsed {
                 Ok(Parsed::Request { len }) => {
                     let words = &self.arguments.as_slice()[arguments.clone()];
-                    (
-                        Plan::new(
-                            words,
-                            &self.shared.engine,
-                            session,
-                            &mut self.keys,
-                            &mut self.locks,
-                        ),
-                        len,
-                    )
+                    let (engine, keys, locks) =
+                        (&self.shared.engine, &mut self.keys, &mut self.locks);
+                    let plan = if session.is_memcached {
+                        memcached::plan(words, engine, session, keys, locks)
+                    } else if !request.starts_with(b"*") && memcached::is_storage_line(words) {
+                        Plan::MEMCACHED_ON_REDIS_PORT
+                    } else {
+                        Plan::new(words, engine, session, keys, locks)
+                    };
+                    (plan, len)
                 }
                 Ok(Parsed::Incomplete) => {
                     outcome.complete_until = (visible.len() == whole.len()).then_some(at);

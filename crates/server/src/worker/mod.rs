@@ -5,13 +5,13 @@
 mod batch;
 mod relief;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use sealkv_actors::{
     Actor, ConnectionId, MAX_OPENINGS, MAX_PAYLOAD, Progress, TICK_MILLIS, ToHost, ToTrusted,
 };
 use sealkv_journal::State;
-use sealkv_resp::{Protocol, Writer};
 use sealkv_store_core::{EffectSink, NoEffects};
 
 use crate::budget::Lease;
@@ -53,8 +53,8 @@ pub struct Worker {
     connections: Connections,
     batcher: Batcher,
     workspace: Workspace,
-    /// Connections that were turned away, with what to tell them.
-    rejected: Vec<(ConnectionId, Failure)>,
+    /// Connections that were turned away, with what to tell them, and whether as memcached would.
+    rejected: Vec<(ConnectionId, Failure, bool)>,
     now: Now,
     next_sweep: u64,
     maintenance_due: bool,
@@ -69,7 +69,7 @@ impl Worker {
         let footprint = Batcher::FOOTPRINT
             + Workspace::FOOTPRINT
             + MAX_PAYLOAD
-            + MAX_OPENINGS * size_of::<(ConnectionId, Failure)>();
+            + MAX_OPENINGS * size_of::<(ConnectionId, Failure, bool)>();
         let connections = Connections::new(Arc::clone(&shared));
         Self {
             effects: match shared.journal() {
@@ -118,10 +118,10 @@ impl Worker {
         }
     }
 
-    fn reject(&mut self, id: ConnectionId, failure: Failure) {
+    fn reject(&mut self, id: ConnectionId, local: SocketAddr, failure: Failure) {
         self.shared.counters.connections_rejected.add(1);
         if self.rejected.len() < MAX_OPENINGS {
-            self.rejected.push((id, failure));
+            self.rejected.push((id, failure, self.shared.settings.host.is_memcached(local)));
         }
     }
 
@@ -197,14 +197,14 @@ impl Actor for Worker {
             ToTrusted::Opened { connection, .. } if self.connections.get(connection).is_some() => {
                 self.connections.update(connection, Connection::abort);
             }
-            ToTrusted::Opened { connection, .. } if self.stage != Stage::Serving => {
-                self.reject(connection, STOPPING);
+            ToTrusted::Opened { connection, local, .. } if self.stage != Stage::Serving => {
+                self.reject(connection, local, STOPPING);
             }
             ToTrusted::Opened { connection, peer, local } => {
                 if let Err(failure) =
                     self.connections.open(connection, peer, local, &self.regime, now)
                 {
-                    self.reject(connection, failure);
+                    self.reject(connection, local, failure);
                 }
             }
             ToTrusted::Received { connection, bytes } if bytes.len() <= MAX_PAYLOAD => {
@@ -240,10 +240,10 @@ impl Actor for Worker {
         if self.stage == Stage::Stopped {
             return Progress::Idle;
         }
-        for (connection, failure) in self.rejected.drain(..) {
-            let mut reply = Writer { sink: Vec::new(), protocol: Protocol::Resp2 };
-            reply.error(failure.text());
-            send(ToHost::Send { connection, bytes: &reply.sink });
+        for (connection, failure, is_memcached) in self.rejected.drain(..) {
+            let mut reply = Vec::new();
+            failure.write(&mut reply, is_memcached);
+            send(ToHost::Send { connection, bytes: &reply });
             send(ToHost::Close(connection));
         }
         if self.now.uptime >= self.next_sweep {

@@ -69,6 +69,8 @@ pub struct Host {
     pub elapsed_micros: u64,
     pub stopped: bool,
     pub heap: Heap,
+    /// The port that the next connections come to.
+    pub port: u16,
 }
 
 impl Default for Host {
@@ -85,8 +87,15 @@ impl Host {
 
     pub fn starting_at(worker: Worker, unix_micros: u64) -> Self {
         let (sockets, heap) = Default::default();
-        let mut host =
-            Self { worker, sockets, unix_micros, elapsed_micros: 0, stopped: false, heap };
+        let mut host = Self {
+            worker,
+            sockets,
+            unix_micros,
+            elapsed_micros: 0,
+            stopped: false,
+            heap,
+            port: 6379,
+        };
         host.tick();
         host.connect();
         host
@@ -99,7 +108,7 @@ impl Host {
     pub fn connect(&mut self) -> usize {
         self.sockets.push(Socket::default());
         let client = self.sockets.len() - 1;
-        self.deliver(opened(client as u32));
+        self.deliver(opened_at(client as u32, self.port));
         client
     }
 
@@ -189,7 +198,11 @@ impl Host {
 }
 
 pub fn opened(id: u32) -> ToTrusted<'static> {
-    let [peer, local] = ["127.0.0.1:50000", "127.0.0.1:6379"].map(|text| text.parse().unwrap());
+    opened_at(id, 6379)
+}
+
+fn opened_at(id: u32, port: u16) -> ToTrusted<'static> {
+    let [peer, local] = [50_000, port].map(|port| ([127, 0, 0, 1], port).into());
     ToTrusted::Opened { connection: ConnectionId(id), peer, local }
 }
 

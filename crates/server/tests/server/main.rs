@@ -11,6 +11,7 @@ mod faults;
 mod host;
 mod hostile;
 mod kept;
+mod memcached;
 mod owned;
 mod pubsub;
 mod scripts;

@@ -72,7 +72,7 @@ impl Context<'_> {
 /// A slot and its verified entry, whose body is in [`Shard::opened`].
 #[derive(Clone, Copy)]
 pub(crate) struct Hit {
-    slot: Slot,
+    pub slot: Slot,
     pub entry: Entry,
 }
 

@@ -149,7 +149,9 @@ impl Transaction<'_> {
             return Ok(false);
         };
         self.room_beside(0)?;
-        Ok(self.peek(from)?.is_some_and(|found| found.len() >= value.bytes.len()))
+        Ok(self
+            .peek(from)?
+            .is_some_and(|found| found.label_len() + found.len() >= value.bytes.len()))
     }
 
     /// Returns the indexes of the removals that found no key.

@@ -5,7 +5,8 @@ use core::ops::Range;
 use crate::chunks::Chunked;
 use crate::entry::Entry;
 use crate::error::Result;
-use crate::shard::Shard;
+use crate::keyring::Stamp;
+use crate::shard::{Hit, Shard};
 use crate::{Kind, UnixMillis};
 
 /// A verified entry. The length of a large value is known before any of it is read, so a caller
@@ -13,12 +14,37 @@ use crate::{Kind, UnixMillis};
 pub struct Found<'t> {
     shard: &'t mut Shard,
     entry: Entry,
+    stamp: Stamp,
 }
 
 impl<'t> Found<'t> {
     #[inline]
-    pub(super) fn new(shard: &'t mut Shard, entry: Entry) -> Self {
-        Self { shard, entry }
+    pub(super) fn new(shard: &'t mut Shard, hit: &Hit) -> Self {
+        Self { shard, entry: hit.entry, stamp: hit.slot.entry.stamp }
+    }
+
+    #[inline]
+    pub(super) fn label_len(&self) -> usize {
+        self.entry.attributes.kind.label_len()
+    }
+
+    /// The label of a [`Kind::LABELLED`], and otherwise 0.
+    ///
+    /// # Errors
+    /// As [`Found::read`].
+    pub fn label(&mut self) -> Result<u32> {
+        let mut label = [0; 4];
+        if self.label_len() > 0 {
+            self.read_stored(0..4, &mut |piece| label = piece.try_into().unwrap_or(label))?;
+        }
+        Ok(u32::from_le_bytes(label))
+    }
+
+    /// A number that changes whenever the key is written or sealed anew, and that this key will not
+    /// have again while the engine runs.
+    #[must_use]
+    pub fn version(&self) -> u64 {
+        self.stamp.0
     }
 
     /// The entry's own bytes, which for a collection are its root.
@@ -30,7 +56,7 @@ impl<'t> Found<'t> {
     #[must_use]
     #[inline]
     pub fn len(&self) -> usize {
-        self.shard.value_len(&self.entry)
+        self.shard.value_len(&self.entry) - self.label_len()
     }
 
     /// Whether the value has no bytes.
@@ -43,7 +69,7 @@ impl<'t> Found<'t> {
     #[must_use]
     #[inline]
     pub fn kind(&self) -> Kind {
-        self.entry.attributes.kind
+        if self.label_len() > 0 { Kind::STRING } else { self.entry.attributes.kind }
     }
 
     /// The last moment at which the key exists.
@@ -58,7 +84,7 @@ impl<'t> Found<'t> {
     #[inline]
     pub fn inline(&self) -> Option<&[u8]> {
         let value = self.entry.value(&self.shard.opened);
-        (!value.chunked).then_some(value.bytes)
+        value.bytes.get(self.label_len()..).filter(|_| !value.chunked)
     }
 
     /// Passes the part of the value within `range` to `sink`, in verified pieces and in order.
@@ -67,8 +93,12 @@ impl<'t> Found<'t> {
     /// A chunk was tampered with. The pieces before it have been passed on.
     #[inline]
     pub fn read(&mut self, range: Range<usize>, sink: &mut dyn FnMut(&[u8])) -> Result<()> {
-        let end = range.end.min(self.len());
-        let range = range.start.min(end)..end;
+        let (end, skipped) = (range.end.min(self.len()), self.label_len());
+        self.read_stored(skipped + range.start.min(end)..skipped + end, sink)
+    }
+
+    #[inline]
+    fn read_stored(&mut self, range: Range<usize>, sink: &mut dyn FnMut(&[u8])) -> Result<()> {
         let value = self.entry.value(&self.shard.opened);
         match Chunked::of(value) {
             Some(chunked) => self.shard.chunks.read(&mut self.shard.tree, &chunked, range, sink),

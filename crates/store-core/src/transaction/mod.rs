@@ -148,7 +148,7 @@ impl<'e> Transaction<'e> {
         if is_use {
             shard.touch(&hit, context)?;
         }
-        Ok(Some(Found::new(shard, hit.entry)))
+        Ok(Some(Found::new(shard, &hit)))
     }
 
     /// Gives a key a value, in place of any value and expiry that it had. Collections are made by
@@ -179,7 +179,9 @@ impl<'e> Transaction<'e> {
     ) -> Result<usize> {
         let (last, last_bytes) = pieces.clone().last().unwrap_or_default();
         check_value_len(last.saturating_add(last_bytes.len()))?;
-        let old_len = self.peek(key)?.map_or(0, |found| found.len());
+        let (old_len, skipped) =
+            self.peek(key)?.map_or((0, 0), |found| (found.len(), found.label_len()));
+        check_value_len(skipped + last + last_bytes.len())?;
         let written: usize = pieces.clone().map(|(_, bytes)| bytes.len()).sum();
         let cost = room::cost(key.bytes.len(), last.saturating_sub(old_len) + written);
         // Evicting the key itself would turn its value into zeros. So it stays, and if the write
@@ -189,7 +191,7 @@ impl<'e> Transaction<'e> {
         let mut len = old_len;
         for (offset, bytes) in pieces {
             let (shard, context) = self.shard_of(key)?;
-            len = shard.write_at(key, offset, bytes, context)?;
+            len = shard.write_at(key, skipped + offset, bytes, context)? - skipped;
             self.record(key, Change::WriteAt { offset, bytes });
         }
         Ok(len)
@@ -234,7 +236,9 @@ fn check_value_len(len: usize) -> Result<()> {
 #[inline]
 fn check_value(value: Value<'_>) -> Result<()> {
     // Bytes from a caller must never pass for a tree's root.
-    if value.kind.is_collection() && !value.bytes.is_empty() {
+    if value.kind.is_collection() && !value.bytes.is_empty()
+        || value.bytes.len() < value.kind.label_len()
+    {
         return Err(BadInput::WrongKind.into());
     }
     check_value_len(value.bytes.len())

@@ -14,7 +14,7 @@ use crate::collections::{Dictionary, LIST, Scratch, sorted};
 use crate::command::call::{BYTES_PER_WORK, Lookup, is};
 use crate::command::expiry::TimeUnit;
 use crate::command::notify::Events;
-use crate::command::{Call, Failure, Outcome};
+use crate::command::{Call, Failure, Outcome, keys};
 
 const BAD_FORMAT: Failure = Failure::new("ERR Bad data format");
 
@@ -77,9 +77,7 @@ pub(in crate::command) fn restore(call: &mut Call) -> Outcome {
         payload.map_err(|_| Failure::new("ERR DUMP payload version or checksum are wrong"))?;
     let needs = Needs::of(call, payload)?;
     if expiry.is_some_and(|expiry| expiry <= call.store.now()) {
-        if call.store.remove(key)? {
-            call.notify(Events::GENERIC, "del", key);
-        }
+        keys::remove(call, key)?;
         return call.reply_ok();
     }
     store(call, key, payload, needs, expiry)?;

@@ -156,3 +156,26 @@ fn a_fenced_store_acknowledges_and_serves_nothing() {
     assert_eq!(codes(&host.ask(idle, "PING")), ["-FENCED"]);
     assert!(host.sockets[0].closed && host.sockets[idle].closed);
 }
+
+#[test]
+fn memcached_clients_wait_for_the_log_and_get_an_error_for_each_held_reply() {
+    let machine = Machine { settings: crate::memcached::settings(), ..Machine::always() };
+    let (mut host, journal) = machine.start();
+    let client = crate::memcached::connect(&mut host);
+    assert_eq!(host.ask(client, "set k 7 0 3;END;append k 0 0 1 noreply;!"), "");
+    journal.sync().unwrap();
+    assert_eq!(host.read(client), "STORED\r\n");
+    host.ask(client, "set new 0 0 3;END;get new k;stats");
+    begin_outage(&machine, &journal);
+    let errors = host.ask(client, "delete k");
+    let codes = Vec::from_iter(errors.lines().map(|line| line.split(' ').nth(1).unwrap()));
+    assert_eq!(codes, ["UNCONFIRMED", "UNCONFIRMED", "UNCONFIRMED", "MISCONF"]);
+    end_outage(&machine, &journal);
+    drop((host, journal));
+
+    let (mut host, journal) = machine.start();
+    let client = crate::memcached::connect(&mut host);
+    let early = host.ask(client, "get k");
+    journal.sync().unwrap();
+    assert_eq!(early + &host.read(client), "VALUE k 7 4\r\nEND!\r\nEND\r\n");
+}

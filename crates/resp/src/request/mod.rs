@@ -4,6 +4,8 @@
 //! same and the work is linear: an unfinished request is only checked, from where the last call
 //! stopped, and is indexed in one more pass once it is whole. So it holds no index while it waits.
 
+mod memcached;
+
 use std::{fmt, mem};
 
 use crate::inline::Words;
