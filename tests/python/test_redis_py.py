@@ -109,3 +109,34 @@ def test_asyncio_clients_share_a_counter(client: redis.Redis) -> None:
 
     assert sorted(asyncio.run(count())) == list(range(1, 51))
     assert client.get("count") == b"50"
+
+
+def test_a_lock_is_held_extended_and_released(client: redis.Redis) -> None:
+    with client.lock("job", timeout=60) as lock:
+        assert client.lock("job").acquire(blocking=False) is False
+        lock.extend(100)
+        assert 100 < client.ttl("job") <= 160
+        lock.reacquire()
+        assert client.ttl("job") <= 60
+    assert client.exists("job") == 0
+    lock.acquire()
+    client.set("job", "another's token")
+    with pytest.raises(redis.exceptions.LockNotOwnedError):
+        lock.release()
+
+
+def test_a_group_reads_and_acknowledges_a_stream(client: redis.Redis) -> None:
+    client.xgroup_create("jobs", "workers", mkstream=True)
+    added = client.xadd("jobs", {"task": "mail"})
+    assert client.xreadgroup("workers", "ann", {"jobs": ">"}, block=1000)
+    assert client.xautoclaim("jobs", "workers", "bob", 0)[1] == [(added, {b"task": b"mail"})]
+    assert client.xack("jobs", "workers", added) == 1
+    assert client.xinfo_groups("jobs")[0]["pending"] == 0
+
+
+def test_reports_are_understood(client: redis.Redis) -> None:
+    client.config_set("slowlog-log-slower-than", 0)
+    client.get("secret")
+    assert client.slowlog_get(1)[0]["command"] == b"GET"
+    client.config_set("slowlog-log-slower-than", 10_000)
+    assert client.info("commandstats")["cmdstat_get"]["calls"] >= 1

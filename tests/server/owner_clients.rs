@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sealkv_client::{ErrorKind, Expectations, Reply};
 
-use crate::harness::{openssl, python, valkey};
+use crate::harness::{openssl, pytest, valkey};
 use crate::owner::{APP, Owner, PASSWORD};
 use crate::stock_clients::output;
 
@@ -100,10 +100,9 @@ fn valkey_cli_connects_with_the_ca_file() {
 
 #[test]
 fn redis_py_connects_with_the_ca_file() {
-    let Some(mut python) = python() else { return };
+    let Some(mut python) = pytest(&["test_tls.py"]) else { return };
     let owner = with_ca_file();
-    python.args(["-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/python/test_tls.py"]);
-    python.current_dir(env!("CARGO_MANIFEST_DIR")).env("SEALKV_PORT", owner.server.port());
+    python.env("SEALKV_PORT", owner.server.port());
     output(python.env("SEALKV_CA", owner.path("ca.pem")).env("SEALKV_APP_PASSWORD", PASSWORD));
 }
 

@@ -1,10 +1,15 @@
 //! Other projects' clients, with their default settings.
 
+use std::io::{Read, Seek};
+use std::net::TcpStream;
 use std::process::Command;
 
 use sealkv_resp::Reply;
 
-use crate::harness::{Server, python, sealkv, valkey};
+use crate::harness::{
+    Client, Server, exporter, free_address, go_tests, node_tests, pytest, sealkv, valkey,
+    wait_until,
+};
 
 /// What a command that must succeed printed, on both of its outputs.
 pub fn output(command: &mut Command) -> String {
@@ -58,18 +63,81 @@ fn valkey_benchmark_runs_without_a_warning() {
     assert_eq!(server.client().call(&["DBSIZE"]), Reply::Integer(200));
 }
 
+/// Runs a suite against a store of its own, whose ports it finds in its environment.
+fn passes(suite: Option<Command>) {
+    let Some(mut suite) = suite else { return };
+    let server = Server::start(&["--memcached-port", "0"]);
+    let second = server.notice.lines().find_map(|line| line.strip_prefix("  memcached-port "));
+    output(suite.env("SEALKV_PORT", server.port()).env("SEALKV_MEMCACHED_PORT", second.unwrap()));
+}
+
 #[test]
-fn redis_py_passes_its_suite() {
-    let Some(mut python) = python() else { return };
-    let server = Server::start(&[]);
-    python.args([
-        "-B",
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "tests/python/test_redis_py.py",
+fn redis_py_limits_and_pymemcache_pass_their_suites() {
+    passes(pytest(&["test_redis_py.py", "test_limits.py", "test_pymemcache.py"]));
+}
+
+#[test]
+fn django_keeps_its_cache_and_sessions() {
+    passes(pytest(&["test_django.py"]));
+}
+
+#[test]
+fn celery_runs_jobs_through_broker_and_result_store() {
+    passes(pytest(&["test_celery.py"]));
+}
+
+#[test]
+fn node_redis_and_connect_redis_pass_their_suite() {
+    passes(node_tests());
+}
+
+#[test]
+fn go_redis_passes_its_suite() {
+    passes(go_tests());
+}
+
+#[test]
+fn the_prometheus_exporter_scrapes_with_no_error() {
+    let Some(mut command) = exporter() else { return };
+    let (server, address, mut log) =
+        (Server::start(&[]), free_address(), tempfile::tempfile().unwrap());
+    let mut client = server.client();
+    client.call(&[
+        "CONFIG",
+        "SET",
+        "slowlog-log-slower-than",
+        "0",
+        "latency-monitor-threshold",
+        "1",
     ]);
-    output(python.current_dir(env!("CARGO_MANIFEST_DIR")).env("SEALKV_PORT", server.port()));
+    client.fill(3);
+    client.call(&["EVAL", "for i = 1, 1000000 do end", "0"]);
+    client.call(&["INCR", &Client::key(0)]);
+    command
+        .arg(format!("--redis.addr=redis://{}", server.address))
+        .arg(format!("--web.listen-address={address}"));
+    let _exporter = Server::launch(
+        command
+            .args(["--include-config-metrics", "--export-client-list"])
+            .stderr(log.try_clone().unwrap()),
+        address,
+    );
+    wait_until(|| TcpStream::connect(address).is_ok());
+    let (mut http, mut page, mut said) = (Client::connect(address), String::new(), String::new());
+    http.send(b"GET /metrics HTTP/1.0\r\n\r\n");
+    http.stream.read_to_string(&mut page).unwrap();
+    for line in [
+        "redis_up 1",
+        "redis_exporter_last_scrape_error{err=\"\"} 0",
+        "redis_db_keys{db=\"db0\"} 3",
+        "redis_commands_total{cmd=\"set\"} 3",
+        "redis_errors_total{err=\"ERR\"} 1",
+        "redis_slowlog_last_id ",
+        "redis_latency_spike_duration_seconds{event_name=\"command\"}",
+        "redis_memory_used_bytes ",
+    ] {
+        assert!(page.lines().any(|it| it.starts_with(line)), "{line} in {page}");
+    }
+    log.rewind().and_then(|()| log.read_to_string(&mut said)).unwrap();
+    assert!(said.lines().all(|line| line.contains("level=info")), "{said}");
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::process::{Run, cargo, command, dependencies};
+use crate::process::{Run, cargo, command, dependencies, root};
 use crate::{enclave, peers};
 
 pub fn all() -> Result<()> {
@@ -13,6 +13,17 @@ pub fn all() -> Result<()> {
     let python = peers::python()?;
     command(&python, "-m ruff check --no-cache").run()?;
     command(&python, "-m ruff format --no-cache --check").run()?;
+
+    let node = peers::node()?;
+    let mut eslint = command(node.join("node"), "");
+    eslint
+        .arg(node.join("node_modules/eslint/bin/eslint.js"))
+        .current_dir(root().join("tests/node"));
+    eslint.env("NODE_PATH", node.join("node_modules")).run()?;
+
+    peers::go("go", "vet .")?.run()?;
+    let unformatted = peers::go("gofmt", "-l .")?.read()?;
+    ensure!(unformatted.is_empty(), "gofmt would change {unformatted}");
 
     for package in ["sealkv-store-core", "sealkv"] {
         cargo(&format!("clippy --package {package} --no-default-features -- -D warnings")).run()?;

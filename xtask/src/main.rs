@@ -24,9 +24,9 @@ use process::{Run, cargo};
 enum Task {
     /// Build and sign the enclave's image, and build the programs that run it
     Enclave(enclave::Options),
-    /// Install Valkey, etcd and redis-py, build the enclave, then run every test and check-install
+    /// Install Valkey, etcd and the clients, build the enclave, then run every test and check-install
     Test,
-    /// Check formatting, clippy, docs, Python, and the builds without default features
+    /// Check formatting, clippy, docs, the other languages, and the builds without default features
     Lint,
     /// Check `cargo install` from the path and from git, and a crate that uses the library
     CheckInstall,
@@ -34,7 +34,7 @@ enum Task {
     CheckReproducible(enclave::Options),
     /// Count the lines of trusted code in the image, crate by crate
     TrustedSize,
-    /// Only install Valkey, etcd and redis-py, and print the variables that point tests at them
+    /// Only install Valkey, etcd and the clients, and print the variables that point tests at them
     Peers,
 }
 

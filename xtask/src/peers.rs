@@ -14,6 +14,7 @@ use crate::process::{Run, command, find, root, target_dir};
 const VALKEY_VERSION: &str = "9.1.0";
 const VALKEY_PROGRAMS: [&str; 3] = ["valkey-server", "valkey-cli", "valkey-benchmark"];
 const ETCD_VERSION: &str = "3.4.16";
+const EXPORTER: &str = "prometheus-redis-exporter";
 const REQUIREMENTS: &str = "tests/python/requirements.txt";
 
 /// Installs what is missing, and returns the environment that makes tests use and insist on it.
@@ -22,6 +23,9 @@ pub fn variables() -> Result<Vec<(&'static str, OsString)>> {
         ("SEALKV_VALKEY_DIR", valkey()?.into()),
         ("SEALKV_ETCD_DIR", etcd()?.into()),
         ("SEALKV_PYTHON", python()?.into()),
+        ("SEALKV_NODE_DIR", node()?.into()),
+        ("SEALKV_GO_TEST", go_test()?.into()),
+        ("SEALKV_EXPORTER", exporter()?.into()),
         ("SEALKV_REQUIRE_PEERS", "1".into()),
     ])
 }
@@ -82,7 +86,7 @@ pub fn conda_create(manager: &Path, prefix: &Path) -> Command {
     create
 }
 
-/// The interpreter of a virtual environment with redis-py, pytest and ruff.
+/// The interpreter of a virtual environment with the Python clients, pytest and ruff.
 pub fn python() -> Result<PathBuf> {
     let requirements = fs::read_to_string(root().join(REQUIREMENTS)).context(REQUIREMENTS)?;
     let folder = target_dir().join("peers/python");
@@ -95,4 +99,70 @@ pub fn python() -> Result<PathBuf> {
             .run()
     })?;
     Ok(folder.join("bin/python"))
+}
+
+/// The folder that holds `program`: the one on PATH, or else that of this package of conda-forge.
+fn toolchain(program: &str, package: &str) -> Result<PathBuf> {
+    if let Some(found) = find(program) {
+        return Ok(found.with_file_name(""));
+    }
+    let missing = || format!("the tests need {program} on PATH, or micromamba, mamba or conda");
+    let (manager, prefix) =
+        (conda().with_context(missing)?, target_dir().join("peers").join(package));
+    install_once(&prefix, package, || conda_create(&manager, &prefix).arg(package).run())?;
+    Ok(prefix.join("bin"))
+}
+
+/// A folder with `node`, and with the `node_modules` of the tests in `tests/node`.
+pub fn node() -> Result<PathBuf> {
+    let (programs, folder) = (toolchain("node", "nodejs")?, target_dir().join("peers/node"));
+    let source = root().join("tests/node");
+    let recipe =
+        fs::read_to_string(source.join("package-lock.json"))? + &programs.to_string_lossy();
+    install_once(&folder, &recipe, || {
+        fs::create_dir(&folder)?;
+        for file in ["package.json", "package-lock.json"] {
+            fs::copy(source.join(file), folder.join(file))?;
+        }
+        std::os::unix::fs::symlink(programs.join("node"), folder.join("node"))?;
+        let path = env::var_os("PATH").unwrap_or_default();
+        let path = env::join_paths([programs.clone()].into_iter().chain(env::split_paths(&path)))?;
+        let mut install =
+            command(programs.join("npm"), "ci --silent --ignore-scripts --no-audit --no-fund");
+        install.current_dir(&folder).env("PATH", path).run()
+    })?;
+    Ok(folder)
+}
+
+/// One of Go's programs, to be run in `tests/go`.
+pub fn go(program: &str, arguments: &str) -> Result<Command> {
+    let mut go = command(toolchain("go", "go-nocgo")?.join(program), arguments);
+    go.current_dir(root().join("tests/go")).env("CGO_ENABLED", "0");
+    Ok(go)
+}
+
+/// The program that runs the tests in `tests/go`.
+fn go_test() -> Result<PathBuf> {
+    let program = target_dir().join("peers/go-redis.test");
+    go("go", "test -c -o")?.arg(&program).run()?;
+    Ok(program)
+}
+
+/// The one in the variable or on PATH, or else Debian's, which is unpacked and not installed.
+fn exporter() -> Result<PathBuf> {
+    if let Some(program) =
+        env::var_os("SEALKV_EXPORTER").map(PathBuf::from).or_else(|| find(EXPORTER))
+    {
+        return Ok(std::path::absolute(program)?);
+    }
+    let folder = target_dir().join("peers/exporter");
+    install_once(&folder, EXPORTER, || {
+        fs::create_dir(&folder)?;
+        command("apt-get", "download -qq").arg(EXPORTER).current_dir(&folder).run().with_context(|| {
+            format!("the tests need {EXPORTER}; run `sudo apt-get update`, or set SEALKV_EXPORTER to a redis_exporter")
+        })?;
+        let package = fs::read_dir(&folder)?.next().context("apt-get gave no package")??.path();
+        command("dpkg-deb", "--extract").arg(package).arg(&folder).run()
+    })?;
+    Ok(folder.join("usr/bin").join(EXPORTER))
 }

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// One of Valkey's programs, or `None` after a note that the caller is skipped.
@@ -11,9 +11,31 @@ pub fn valkey(program: &str) -> Option<Command> {
         .map(|folder| Command::new(Path::new(&folder).join(program)))
 }
 
-/// A Python that has redis-py and pytest, or `None` after a note that the caller is skipped.
-pub fn python() -> Option<Command> {
-    locate("SEALKV_PYTHON", "redis-py").map(Command::new)
+/// pytest on these files of `tests/python`, or `None` after a note that the caller is skipped.
+pub fn pytest(files: &[&str]) -> Option<Command> {
+    let mut python = Command::new(locate("SEALKV_PYTHON", "Python clients")?);
+    python.args(["-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]).args(files);
+    python.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python"));
+    Some(python)
+}
+
+/// The tests in `tests/node`, or `None` after a note that the caller is skipped.
+pub fn node_tests() -> Option<Command> {
+    let folder = PathBuf::from(locate("SEALKV_NODE_DIR", "node-redis")?);
+    let mut node = Command::new(folder.join("node"));
+    node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/node/clients.test.js"));
+    node.env("NODE_PATH", folder.join("node_modules"));
+    Some(node)
+}
+
+/// The tests in `tests/go`, or `None` after a note that the caller is skipped.
+pub fn go_tests() -> Option<Command> {
+    locate("SEALKV_GO_TEST", "go-redis").map(Command::new)
+}
+
+/// Prometheus's exporter for Redis, or `None` after a note that the caller is skipped.
+pub fn exporter() -> Option<Command> {
+    locate("SEALKV_EXPORTER", "exporter").map(Command::new)
 }
 
 /// etcd, or `None` after a note that the caller is skipped.
