@@ -16,7 +16,7 @@ MEMCACHED = f"memcached://127.0.0.1:{os.environ['SEALKV_MEMCACHED_PORT']}"
 )
 def test_the_fourth_hit_of_three_is_refused(url: str, strategy: str) -> None:
     limiter = strategies.STRATEGIES[strategy](storage.storage_from_string(url))
-    limit = parse("3/year")
+    limit = parse("3/month")
     assert [limiter.hit(limit, "ann") for _ in range(4)] == [True, True, True, False]
     assert limiter.hit(limit, "bob")
     window = limiter.get_window_stats(limit, "ann")
@@ -30,5 +30,5 @@ def test_the_fourth_hit_of_three_is_refused(url: str, strategy: str) -> None:
 
 def test_a_reset_removes_every_limit() -> None:
     store = storage.storage_from_string(REDIS)
-    strategies.MovingWindowRateLimiter(store).hit(parse("1/year"), "ann")
+    strategies.MovingWindowRateLimiter(store).hit(parse("1/month"), "ann")
     assert store.reset() == 1

@@ -203,8 +203,8 @@ fn transfer_from(
         return Ok(call.store.rename_collection(&source, &target)?);
     }
     call.workspace.work += 2 * found.len() / BYTES_PER_WORK;
+    let label = found.label()?.to_le_bytes();
     let outcome = read_whole(&mut found, buffer).and_then(|()| {
-        let label = found.label()?.to_le_bytes();
         let kind = if label == [0; 4] { kind } else { Kind::LABELLED };
         if kind == Kind::LABELLED {
             buffer.push(&label)?;

@@ -1,5 +1,4 @@
-//! The public compatibility suite of tair-opensource/resp-compatibility, as far as it uses our
-//! commands. It is read from `../shared/data/cts.json`, beside the checkout.
+//! The public compatibility suite of tair-opensource/resp-compatibility. It is read from `../shared/data/cts.json`, beside the checkout.
 
 use sealkv_resp::{Reply, split_inline};
 use serde_json::Value;
@@ -30,7 +29,7 @@ fn words(line: &str, is_binary: bool) -> Vec<Vec<u8>> {
 }
 
 #[test]
-fn cases_that_use_only_our_commands_pass() {
+fn every_standalone_case_up_to_7_2_passes() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/cts.json");
     let Ok(file) = std::fs::read(path) else {
         return crate::skip("../shared/data/cts.json is absent");
@@ -41,13 +40,9 @@ fn cases_that_use_only_our_commands_pass() {
         let since: Vec<u32> =
             case["since"].as_str().unwrap().split('.').map(|part| part.parse().unwrap()).collect();
         let lines = case["command"].as_array().unwrap().iter().map(|line| line.as_str().unwrap());
-        let is_ours = |line: &str| {
-            let name = line.split(' ').next().unwrap();
-            host.ask(0, &format!("COMMAND INFO {name}")) != "*1\r\n$-1\r\n"
-        };
         let excluded =
             case["skipped"] == true || case["tags"] == "cluster" || since > vec![7, 2, 99];
-        if excluded || !lines.clone().all(is_ours) {
+        if excluded {
             continue;
         }
         let client = host.connect();
@@ -65,6 +60,5 @@ fn cases_that_use_only_our_commands_pass() {
         host.ask(client, "QUIT");
         passed += 1;
     }
-    println!("{passed} cases passed");
-    assert!(passed >= 245, "only {passed} cases ran");
+    assert_eq!(passed, 352);
 }

@@ -81,6 +81,7 @@ pub(in crate::command) fn restore(call: &mut Call) -> Outcome {
         return call.reply_ok();
     }
     store(call, key, payload, needs, expiry)?;
+    call.notify_new(key);
     call.notify(Events::GENERIC, "restore", key);
     call.reply_ok()
 }
