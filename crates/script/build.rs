@@ -20,8 +20,11 @@ fn main() {
     println!("cargo::rerun-if-changed=c");
     let sources = lua_sources(Path::new(&variable("OUT_DIR")));
     let mut build = cc::Build::new();
-    build.file("c/sandbox.c").include(&sources).opt_level(2).debug(false).warnings(false);
-    build.flags(["-std=gnu11", "-U_FORTIFY_SOURCE", "-ffunction-sections", "-fdata-sections"]);
+    build.file("c/sandbox.c").flag("-isystem").flag(&sources).opt_level(2).debug(false);
+    // Where clippy checks the Rust, the C compiler's warnings about our own files fail too.
+    let is_linted = variable("RUSTC_WORKSPACE_WRAPPER").contains("clippy");
+    build.warnings(is_linted).extra_warnings(is_linted).warnings_into_errors(is_linted);
+    build.flags(["-std=gnu11", "-U_FORTIFY_SOURCE", "-Wno-unused-function"]);
     // Lua counts on integers that wrap: CVE-2025-46817 is a check in `unpack` that was optimised away.
     build.flags(["-fwrapv", "-fno-strict-aliasing"]);
     // Every basic block calls the meter, which may unwind.

@@ -131,7 +131,6 @@ static const luaL_Reg harmless_base[] = {
     {"tostring", luaB_tostring},
     {"type", luaB_type},
     {"unpack", luaB_unpack},
-    {"xpcall", luaB_xpcall},
     {NULL, NULL},
 };
 

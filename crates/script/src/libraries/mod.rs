@@ -12,11 +12,14 @@ use crate::machine::{GLOBALS, Index, Lua, Native, Type};
 
 type Functions = &'static [(&'static str, Native)];
 
+/// Pushes a library's table.
+type Push = fn(&mut Lua<'_>);
+
 /// What `os.clock` takes for a second. The trusted side sees no clock while a script runs.
 const STEPS_PER_SECOND: f64 = 5e8;
 
 pub(crate) fn open(lua: &mut Lua<'_>) {
-    let libraries: [(&str, fn(&mut Lua<'_>)); 7] = [
+    let libraries: [(&str, Push); 7] = [
         ("bit", |lua| push_library(lua, bit::FUNCTIONS)),
         ("cjson", cjson::push),
         ("cmsgpack", cmsgpack::push),
@@ -31,11 +34,10 @@ pub(crate) fn open(lua: &mut Lua<'_>) {
     }
     lua.get(GLOBALS, "redis");
     lua.set(GLOBALS, "server");
-    lua.push_function(pcall);
-    lua.set(GLOBALS, "pcall");
     lua.push_bytes("Lua 5.1");
     lua.set(GLOBALS, "_VERSION");
     lua.push_copy(GLOBALS);
+    add_functions(lua, &[("pcall", pcall), ("xpcall", xpcall)]);
     lua.set(GLOBALS, "_G");
 
     lua.get(GLOBALS, "string");
@@ -90,19 +92,36 @@ fn pcall(lua: &mut Lua<'_>) -> Index {
     if lua.top() == 0 {
         lua.push_nil();
     }
-    let has_succeeded = lua.try_call(lua.top() - 1, None, 0);
-    if !has_succeeded && lua.type_of(1) == Type::Table {
-        match lua.get(1, "err") {
-            Type::String | Type::Number => lua.replace(1),
+    if !call_protected(lua, 1, 0) && lua.type_of(2) == Type::Table {
+        match lua.get(2, "err") {
+            Type::String | Type::Number => lua.replace(2),
             _ => lua.pop(1),
         }
     }
-    if !lua.has_room(1) {
-        lua.fail("stack overflow");
-    }
-    lua.push_boolean(has_succeeded);
-    lua.insert(1);
     lua.top()
+}
+
+/// Lua's own fails the API's checks when the results fill its stack.
+fn xpcall(lua: &mut Lua<'_>) -> Index {
+    if lua.top() < 2 {
+        lua.refuse_argument(2, "value expected");
+    }
+    lua.pop(lua.top() - 2);
+    lua.insert(1);
+    call_protected(lua, 2, 1);
+    lua.top() - 1
+}
+
+/// Calls the function at `at` with all that is above it, and leaves there whether it succeeded.
+fn call_protected(lua: &mut Lua<'_>, at: Index, handler: Index) -> bool {
+    lua.push_boolean(true);
+    lua.insert(at);
+    let has_succeeded = lua.try_call(lua.top() - at - 1, None, handler);
+    if !has_succeeded {
+        lua.push_boolean(false);
+        lua.replace(at);
+    }
+    has_succeeded
 }
 
 fn clock(lua: &mut Lua<'_>) -> Index {

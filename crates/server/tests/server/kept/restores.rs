@@ -13,6 +13,7 @@ use sealkv_store_core::arena::HeapSource;
 use super::{Machine, codes, eventually, with_keeper};
 use crate::host::{Host, MIB, replies, request};
 use crate::owned::{APP, Client, Owner, RECOVERY_KEY, error_text};
+use crate::scripts::LOAD;
 
 fn await_call(client: &mut Client, host: &mut Host, words: &[&[u8]]) -> Reply {
     let mut request = request(words);
@@ -26,7 +27,7 @@ fn backed_up(machine: &Machine) -> (Owner, Machine) {
     let mut client = Client::logged_in(&mut host, "app", "hunter2");
     let mut bytes = Vec::new();
     with_keeper(&journal, || {
-        client.ask(&mut host, &format!("SET k then;SETRANGE large {} x", 3 * MIB));
+        client.ask(&mut host, &format!("SET k then;SETRANGE large {} x;{LOAD}", 3 * MIB));
         let size = await_call(&mut client, &mut host, &[b"SEALKV", b"BACKUP", &owner.credential]);
         client.ask(&mut host, "SET k now");
         while let Reply::Bulk(piece) = client.call(&mut host, &[b"SEALKV", b"FETCH"]) {
@@ -92,7 +93,9 @@ fn emptied(machine: &Machine) -> Machine {
 
 fn value(machine: &Machine, password: &str) -> String {
     let (mut host, _) = machine.start();
-    Client::logged_in(&mut host, "app", password).ask(&mut host, "GET k")
+    let mut client = Client::logged_in(&mut host, "app", password);
+    assert_eq!(client.ask(&mut host, "FCALL seven 0"), ":7\r\n");
+    client.ask(&mut host, "GET k")
 }
 
 #[test]
