@@ -65,6 +65,17 @@ fn tampering_is_an_integrity_error_and_never_a_miss() {
 }
 
 #[test]
+fn damaged_functions_are_an_integrity_error_until_flushall_writes_them_anew() {
+    let (mut host, tampering) = tampering_host(1);
+    host.ask(0, crate::scripts::LOAD);
+    tampering.store(true, Relaxed);
+    assert!(host.ask(0, "FCALL seven 0").starts_with("-INTEGRITY "));
+    assert_eq!(host.ask(0, "FLUSHALL"), "+OK\r\n");
+    tampering.store(false, Relaxed);
+    assert_eq!(host.ask(0, "FCALL seven 0"), ":7\r\n");
+}
+
+#[test]
 fn a_reply_that_fails_midway_is_taken_back() {
     let (mut host, tampering) = tampering_host(256);
     host.exchange(0, request(&["MSET", "small", "v", "large", &"x".repeat(100_000)]));
