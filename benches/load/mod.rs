@@ -7,12 +7,17 @@
 #[allow(unused_imports, reason = "the tests use the rest")]
 pub mod harness;
 
+#[path = "../turns/mod.rs"]
+mod turns;
+
 use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use harness::{Client, Server};
 use sealkv_resp::{Protocol, Writer, write_request};
+#[allow(unused_imports, reason = "each benchmark uses a part")]
+pub use turns::median;
 
 const KEYS: usize = 1_000_000;
 const CONNECTIONS: usize = 50;
@@ -98,13 +103,6 @@ impl Subject {
     pub fn requests_per_cpu_second(&mut self, workload: Workload) -> f64 {
         self.rates(workload)[1]
     }
-}
-
-/// The lowest, the median and the highest.
-pub fn median(figures: impl Iterator<Item = f64>) -> (f64, f64, f64) {
-    let mut figures: Vec<f64> = figures.collect();
-    figures.sort_by(f64::total_cmp);
-    (figures[0], figures[figures.len() / 2], figures[figures.len() - 1])
 }
 
 /// Valkey in `folder`, where it is installed. It takes no snapshots by the clock.

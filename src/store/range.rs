@@ -9,8 +9,9 @@ use sealkv_store_core::{Direction, Locks};
 
 use super::{Access, Error, KEYSPACE, Result, Store, read};
 
-/// The keys that are read at once: few at first, since a caller may want only one.
-const FIRST_PAGE: usize = 16;
+/// The keys that are read at once. A caller may want only one, so the first page takes about as long
+/// to read as to find.
+const FIRST_PAGE: usize = 128;
 const LARGEST_PAGE: usize = 1024;
 /// A page ends early at this many bytes.
 const PAGE_BYTES: usize = 1 << 20;
@@ -63,11 +64,33 @@ impl Store {
 pub struct Range {
     store: Store,
     /// What has been read at each end, the outermost first.
-    front: VecDeque<Pair>,
-    back: VecDeque<Pair>,
+    front: Page,
+    back: Page,
     /// What lies between those, if anything may.
     unread: Option<Bounds>,
     page: usize,
+}
+
+/// Pairs that have been read. Each gets its own memory only when it is yielded.
+#[derive(Default)]
+struct Page {
+    bytes: Vec<u8>,
+    /// Where each key is, and where its value is.
+    pairs: VecDeque<[std::ops::Range<usize>; 2]>,
+}
+
+impl Page {
+    fn add(&mut self, bytes: &[u8]) -> std::ops::Range<usize> {
+        self.bytes.extend_from_slice(bytes);
+        self.bytes.len() - bytes.len()..self.bytes.len()
+    }
+
+    #[inline]
+    fn take(&mut self, end: Direction) -> Option<Pair> {
+        let places =
+            if end == Direction::Forward { self.pairs.pop_front() } else { self.pairs.pop_back() };
+        Some(places?.map(|place| self.bytes[place].to_vec()).into())
+    }
 }
 
 impl Range {
@@ -77,10 +100,12 @@ impl Range {
                 Direction::Forward => (&mut self.front, &mut self.back),
                 Direction::Backward => (&mut self.back, &mut self.front),
             };
-            if let Some(pair) = near.pop_front() {
+            if let Some(pair) = near.take(Direction::Forward) {
                 return Some(Ok(pair));
             }
-            let Some(mut bounds) = self.unread.take() else { return far.pop_back().map(Ok) };
+            let Some(mut bounds) = self.unread.take() else {
+                return far.take(Direction::Backward).map(Ok);
+            };
             match read_page(&self.store, &bounds, (direction, self.page), near) {
                 Ok(None) => {}
                 Ok(Some(last)) => {
@@ -105,31 +130,37 @@ fn read_page(
     store: &Store,
     (low, high): &Bounds,
     (direction, most): (Direction, usize),
-    page: &mut VecDeque<Pair>,
+    page: &mut Page,
 ) -> Result<Option<Vec<u8>>> {
     let bounds = (low.as_ref().map(Vec::as_slice), high.as_ref().map(Vec::as_slice));
+    page.bytes.clear();
+    page.bytes.reserve(32 * most);
+    page.pairs.reserve(most);
     store.shared.locked(Locks::ALL, Access::Read(None), |transaction| {
-        let (mut uncopied, mut bytes, mut is_full) = (Vec::new(), 0, false);
+        let (mut uncopied, mut is_full) = (Vec::new(), false);
         transaction.range(KEYSPACE, bounds, direction, &mut |key, listed| {
             if !listed.kind.is_collection() {
-                uncopied.extend(listed.value.is_none().then_some(page.len()));
-                page.push_back((key.to_vec(), listed.value.unwrap_or_default().to_vec()));
-                bytes += key.len();
+                uncopied.extend(listed.value.is_none().then_some(page.pairs.len()));
+                let places = [page.add(key), page.add(listed.value.unwrap_or_default())];
+                page.pairs.push_back(places);
             }
-            is_full = page.len() == most || bytes >= PAGE_BYTES;
+            // A value that the index has no copy of costs a lookup.
+            is_full = page.pairs.len() == most
+                || uncopied.len() == most / 8
+                || page.bytes.len() >= PAGE_BYTES;
             if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         for index in uncopied {
-            if bytes >= PAGE_BYTES && index > 0 {
-                page.truncate(index);
+            if page.bytes.len() >= PAGE_BYTES && index > 0 {
+                page.pairs.truncate(index);
                 is_full = true;
                 break;
             }
-            let (key, value) = &mut page[index];
-            *value = read(transaction.peek(&store.key(key)?)?)?.ok_or_else(Error::unlisted)?;
-            bytes += value.len();
+            let key = store.key(&page.bytes[page.pairs[index][0].clone()])?;
+            let value = read(transaction.peek(&key)?)?.ok_or_else(Error::unlisted)?;
+            page.pairs[index][1] = page.add(&value);
         }
-        Ok(page.back().filter(|_| is_full).map(|(key, _)| key.clone()))
+        Ok(page.pairs.back().filter(|_| is_full).map(|[key, _]| page.bytes[key.clone()].to_vec()))
     })
 }
 
@@ -138,14 +169,14 @@ impl Iterator for Range {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        self.front.pop_front().map(Ok).or_else(|| self.step(Direction::Forward))
+        self.front.take(Direction::Forward).map(Ok).or_else(|| self.step(Direction::Forward))
     }
 }
 
 impl DoubleEndedIterator for Range {
     #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
-        self.back.pop_front().map(Ok).or_else(|| self.step(Direction::Backward))
+        self.back.take(Direction::Forward).map(Ok).or_else(|| self.step(Direction::Backward))
     }
 }
 
