@@ -67,8 +67,8 @@ fn valkey_benchmark_runs_without_a_warning() {
 fn passes(suite: Option<Command>) {
     let Some(mut suite) = suite else { return };
     let server = Server::start(&["--memcached-port", "0"]);
-    let second = server.notice.lines().find_map(|line| line.strip_prefix("  memcached-port "));
-    output(suite.env("SEALKV_PORT", server.port()).env("SEALKV_MEMCACHED_PORT", second.unwrap()));
+    let second = server.memcached_address().port().to_string();
+    output(suite.env("SEALKV_PORT", server.port()).env("SEALKV_MEMCACHED_PORT", second));
 }
 
 #[test]

@@ -206,7 +206,7 @@ fn a_damaged_file_is_refused_with_its_offset_before_anything_is_written() {
 #[test]
 fn lines_are_read_as_people_write_them() {
     let (files, server) = (Files::new(), Server::start(&[]));
-    let text = "\u{feff}{\"Key\": 7, \"value\": 1.10, \"ttl\": \"600\"}\r\n\r\n {\"key\":\"é\",\"value\":{\"b\":1,\"a\":\"x\"},\"db\":null,\"ttl\":-1}";
+    let text = "\u{feff}{\"Key\": 7, \"value\": 1.10, \"ttl\": \"600\", \"db\": 0.0}\r\n\r\n {\"key\":\"é\",\"value\":{\"b\":1,\"a\":\"x\"},\"db\":null,\"ttl\":-1}";
     let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [text.as_bytes(), &utf16] {
         let mut client = server.client();

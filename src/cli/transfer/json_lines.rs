@@ -164,7 +164,9 @@ impl<'l> Line<'l> {
     }
 
     fn number<T: std::str::FromStr>(&self, name: &str) -> Result<Option<T>> {
-        let number = self.raw(name).map(|raw| raw.trim_matches('"').parse());
+        // Tools for tables write whole numbers with a point.
+        let text = self.raw(name).map(|raw| raw.trim_matches('"'));
+        let number = text.map(|text| text.strip_suffix(".0").unwrap_or(text).parse());
         number
             .transpose()
             .map_err(|_| anyhow!("\"{name}\" must be a whole number within its range"))

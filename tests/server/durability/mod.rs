@@ -3,6 +3,7 @@
 mod clones;
 mod crashes;
 mod etcd;
+mod fixture;
 mod refusals;
 mod restarts;
 mod security_versions;

@@ -131,6 +131,12 @@ impl Server {
         self.address.port().to_string()
     }
 
+    /// Where `--memcached-port` listens.
+    pub fn memcached_address(&self) -> SocketAddr {
+        let port = self.notice.lines().find_map(|line| line.strip_prefix("  memcached-port "));
+        SocketAddr::new(self.address.ip(), port.unwrap().parse().unwrap())
+    }
+
     pub fn client(&self) -> Client {
         Client::connect(self.address)
     }
