@@ -62,8 +62,12 @@ pub(crate) fn rank_of_name(
     let Range { start: mut low, end: mut high } = elements(row, SORTED_SET);
     while low < high {
         let middle = low.midpoint(high);
-        let order =
-            scratch.at(row, middle, |item, buffer| Ok(item::name(item, buffer)?.cmp(name)))?;
+        let order = scratch.at(row, middle, |item, key| {
+            key.truncate(0);
+            key.push(&item.key_start()[..item::prefix_len(item)])?;
+            key.push(name)?;
+            Ok(item.compare_key(key.as_slice())?)
+        })?;
         if order.is_some_and(|order| order.is_lt() || (is_above && order.is_eq())) {
             low = middle + 1;
         } else {

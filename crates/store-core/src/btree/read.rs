@@ -73,7 +73,7 @@ impl<'i> Item<'i, '_> {
     /// A chunk was tampered with. The pieces before it have been passed on.
     #[inline]
     pub fn read_key(&mut self, sink: &mut dyn FnMut(&[u8])) -> Result<()> {
-        self.read(self.stored.long_key(), self.key_start(), sink)
+        self.read(self.stored.long_key(), self.key_start(), usize::MAX, sink)
     }
 
     /// Like [`Item::read_key`], for the value.
@@ -82,7 +82,7 @@ impl<'i> Item<'i, '_> {
     /// As [`Item::read_key`].
     #[inline]
     pub fn read_value(&mut self, sink: &mut dyn FnMut(&[u8])) -> Result<()> {
-        self.read(Chunked::of(self.stored.value), self.stored.value.bytes, sink)
+        self.read(Chunked::of(self.stored.value), self.stored.value.bytes, usize::MAX, sink)
     }
 
     #[inline]
@@ -90,6 +90,7 @@ impl<'i> Item<'i, '_> {
         &mut self,
         long: Option<Chunked>,
         short: &[u8],
+        needed: usize,
         sink: &mut dyn FnMut(&[u8]),
     ) -> Result<()> {
         let Some(chunked) = long else {
@@ -97,16 +98,16 @@ impl<'i> Item<'i, '_> {
             return Ok(());
         };
         let shard = self.forest.shard()?;
-        shard.chunks.read(&mut shard.tree, &chunked, 0..chunked.len(), sink)
+        shard.chunks.read(&mut shard.tree, &chunked, 0..chunked.len().min(needed), sink)
     }
 
-    /// How the whole key compares with `other`.
+    /// How the whole key compares with `other`. It reads no more than the length of that.
     ///
     /// # Errors
     /// As [`Item::read_key`].
     pub fn compare_key(&mut self, mut other: &[u8]) -> Result<Ordering> {
         let (lens, mut order) = ((self.key_len(), other.len()), Ordering::Equal);
-        self.read_key(&mut |piece| {
+        self.read(self.stored.long_key(), self.key_start(), lens.1, &mut |piece| {
             let theirs;
             (theirs, other) = other.split_at(piece.len().min(other.len()));
             order = order.then_with(|| piece[..theirs.len()].cmp(theirs));

@@ -249,3 +249,17 @@ fn a_snapshot_loads_with_or_without_the_index_whatever_it_had() {
     }
     assert!(store.stats().arena_used < plain + plain / 10);
 }
+
+#[test]
+fn a_search_reads_no_more_of_a_long_key_than_it_was_given() {
+    let host = Host::default();
+    let store = Store::on(Config::default(), &mut host.clone());
+    let long = vec![7; 1 << 20];
+    store.edit("map", |map| upsert(map, &long, b"")).unwrap();
+    let reads_for = |len: usize, expected| {
+        let before = host.state().reads;
+        assert_eq!(store.edit("map", |map| map.seek(&long[..len])), Ok(expected));
+        host.state().reads - before
+    };
+    assert!(20 * reads_for(300, Err(0)) < reads_for(long.len(), Ok(0)));
+}
