@@ -1,7 +1,9 @@
-//! How recently or how often a key was used. It lives in the key's slot, under the bucket's MAC.
+//! How recently or how often a key was used. What eviction needs lives in the key's slot, under the
+//! bucket's MAC.
 
 use crate::UnixMillis;
 use crate::dice::Dice;
+use crate::hint::Hint;
 
 /// Under LRU, the store's count of writes at the last use. Under LFU, the minute of the last use
 /// (24 bits) and a logarithmic count of uses (8 bits).
@@ -69,6 +71,34 @@ impl Tracker {
             Tracking::Recency => self.writes.wrapping_sub(usage.0).into(),
             Tracking::Frequency => (0xff - decayed_count(usage, now)).into(),
         }
+    }
+}
+
+/// When the keys of each group were last used, in trusted memory. A time for each key would cost
+/// every read a write to the arena.
+pub(crate) struct LastUses([UnixMillis; 32]);
+
+impl LastUses {
+    /// Nothing is known of the time before a start.
+    pub const UNKNOWN: Self = Self([UnixMillis(0); _]);
+
+    #[inline]
+    fn of(&mut self, hint: Hint) -> &mut UnixMillis {
+        &mut self.0[usize::from(hint.0) % self.0.len()]
+    }
+
+    #[inline]
+    pub fn note(&mut self, hint: Hint, now: UnixMillis) {
+        *self.of(hint) = now;
+    }
+
+    /// For how many milliseconds no key of this group has been used, as far as is known.
+    pub fn idle_millis(&mut self, hint: Hint, now: UnixMillis) -> u64 {
+        let last = self.of(hint);
+        if last.0 == 0 {
+            *last = now;
+        }
+        now.0.saturating_sub(last.0)
     }
 }
 

@@ -15,7 +15,7 @@ use crate::double;
 
 const NEGATIVE_LIMIT: Failure = Failure::new("ERR LIMIT can't be negative");
 
-/// How many members of one source are looked for in the others at a time.
+/// How many members of one source are looked for in the others at a time, at most.
 const BATCH: u64 = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,8 +96,11 @@ impl<'c> Formula<'c> {
         let (first, others) = (&self.sources[0], &self.sources[1..]);
         let total: u64 = self.sources.iter().map(|source| source.len).sum();
         let searches = first.len.saturating_mul(others.len() as u64);
+        let merges = self.operation == Operation::Union || (is_difference && searches > 4 * total);
+        // A merge is bounded by the budget.
+        call.afford(if merges { 0 } else { searches })?;
         let mut pile = Pile::new(&call.shared.budget);
-        if self.operation == Operation::Union || (is_difference && searches > 4 * total) {
+        if merges {
             for source in &self.sources {
                 gather(call, source, 0, u64::MAX, &mut pile)?;
             }
@@ -112,10 +115,12 @@ impl<'c> Formula<'c> {
             }
             return Ok((pile.len(), pile));
         }
-        let mut dropped = 0;
-        for skipped in (0..first.len).step_by(BATCH as usize) {
+        // A small limit may be reached by the first few members.
+        let (mut dropped, mut skipped, mut batch) = (0, 0, BATCH.min(self.limit as u64));
+        while skipped < first.len && dropped < self.limit {
             let start = pile.len();
-            gather(call, first, skipped, BATCH, &mut pile)?;
+            gather(call, first, skipped, batch, &mut pile)?;
+            (skipped, batch) = (skipped + batch, BATCH.min(2 * batch));
             for other in others {
                 if pile.len() > start {
                     self.sift(call, other, start, &mut pile)?;
@@ -124,9 +129,6 @@ impl<'c> Formula<'c> {
             if fate == Fate::Counted {
                 dropped += pile.len();
                 pile.clear();
-            }
-            if dropped >= self.limit {
-                break;
             }
         }
         Ok(((dropped + pile.len()).min(self.limit), pile))

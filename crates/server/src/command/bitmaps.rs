@@ -177,13 +177,15 @@ pub(super) fn bitop(call: &mut Call) -> Outcome {
     if is(name, "not") && sources.len() > 1 {
         return Err(Failure::new("ERR BITOP NOT must be called with a single source key."));
     }
-    let (mut shortest, mut longest) = (usize::MAX, 0);
+    let (mut shortest, mut longest, mut total) = (usize::MAX, 0, 0);
     for position in sources.clone() {
         let len = call.find(&call.key_at(position)?, Lookup::Read, |found, _| {
             require_string(&found).map(|()| found.len())
         })?;
         (shortest, longest) = (shortest.min(len.unwrap_or(0)), longest.max(len.unwrap_or(0)));
+        total += len.unwrap_or(0);
     }
+    call.afford((total / BYTES_PER_WORK) as u64)?;
     // Beyond its end a string is zeros, so no more of a conjunction need be read.
     let reach = if is(name, "and") { shortest } else { longest };
     let mut result = Buffer::new(&call.shared.budget);

@@ -35,6 +35,8 @@ pub(crate) const BYTES_PER_WORK: usize = 512;
 /// Room that is reserved before a command runs, so that a write never lacks it for a short reply.
 pub(super) const SHORT_REPLY: usize = 128;
 
+/// The work that [`Call::afford`] allows whatever the store holds.
+const BASE_ALLOWANCE: u64 = 1 << 24;
 const KEPT_WRITES: usize = 256;
 const NUMBER_TEXT: usize = MAX_TEXT_LEN + 16;
 
@@ -263,6 +265,17 @@ impl<'c, 'e> Call<'c, 'e> {
             self.session.is_memcached && memcached::wants_no_reply(self.arguments);
         // If this reply is missing, the client would take the next one for it.
         self.session.ended |= self.reply.sink.check().is_err();
+    }
+
+    /// Refuses work that is out of proportion to the store. A request can ask for that by going
+    /// through the same data many times.
+    pub(super) fn afford(&self, work: u64) -> Outcome {
+        if work > BASE_ALLOWANCE && work - BASE_ALLOWANCE > self.store.stats().arena_used {
+            return Err(Failure::new(
+                "ERR the command goes through the same data too often; name fewer keys or patterns",
+            ));
+        }
+        Ok(())
     }
 
     pub(super) fn integer(&self, index: usize) -> Result<i64, Failure> {

@@ -43,6 +43,11 @@ pub(super) fn getname(call: &mut Call) -> Outcome {
     Ok(())
 }
 
+pub(super) fn getredir(call: &mut Call) -> Outcome {
+    call.reply.integer(-1);
+    Ok(())
+}
+
 pub(super) fn setinfo(call: &mut Call) -> Outcome {
     let (attribute, text) = (call.arguments[2], call.arguments[3]);
     if is(attribute, "lib-name") {

@@ -7,11 +7,10 @@ use sealkv_resp::{Writer, parse_integer};
 use sealkv_store_core::{Collection, Direction, Editor, Growth, Key, Kind};
 
 use super::call::{Lookup, is};
-use super::keys::spare_name;
 use super::notify::Events;
 use super::{Call, Failure, Outcome, Workspace};
 use crate::budget::Budget;
-use crate::collections::{Dictionary, HASH, LIST, Part, Pile, SET, STREAM, Scratch, sorted};
+use crate::collections::{Dictionary, HASH, LIST, Pile, SET, STREAM, Scratch, sorted};
 use crate::connection::ReplySink;
 use crate::double;
 
@@ -20,9 +19,6 @@ pub(super) type Reply<'c> = Writer<ReplySink<'c>>;
 pub(super) const NOT_POSITIVE: Failure =
     Failure::new("ERR value is out of range, must be positive");
 pub(super) const NO_KEYS: Failure = Failure::new("ERR numkeys should be greater than 0");
-
-/// How many items `COPY` holds at a time, unless they have more bytes than this.
-const COPY_BATCH: Growth = Growth { items: 512, bytes: 64 * 1024 };
 
 fn events_of(kind: Kind) -> Events {
     match kind {
@@ -135,7 +131,7 @@ impl<'c, 'e> Call<'c, 'e> {
         source: &Key<'_>,
         growth: Growth,
     ) -> Result<bool, Failure> {
-        self.store.find_room(source, growth)?;
+        self.store.find_room(target, source, growth)?;
         Ok(self.store.remove(target)?)
     }
 
@@ -193,76 +189,6 @@ pub(super) fn remove(call: &mut Call, kind: Kind, event: &'static str) -> Outcom
         Dictionary::open(row, scratch, kind)?.remove_all(row, scratch, names)
     })?;
     call.reply_count(removed)
-}
-
-/// Gives `target` a copy of the first key's collection. A value that it has stays until the copy is
-/// whole, which is made under another name.
-pub(super) fn copy(call: &mut Call, target: &Key<'_>, kind: Kind) -> Outcome {
-    if !call.exists(target, Lookup::Quiet)? {
-        return copy_to_new(call, target, kind);
-    }
-    let name = spare_name(call, &[target.keyspace()])?;
-    let spare = call.shared.engine.key(target.keyspace(), &name)?;
-    copy_to_new(call, &spare, kind)?;
-    if let Err(error) = call.store.rename_collection(&spare, target) {
-        call.store.remove(&spare)?;
-        return Err(error.into());
-    }
-    Ok(())
-}
-
-/// Copies a batch of items at a time. If that fails, nothing is left of the copy.
-fn copy_to_new(call: &mut Call, target: &Key<'_>, kind: Kind) -> Outcome {
-    let (source, mut total, mut largest) = (&call.keys[0], Growth::NONE, 0);
-    let expiry = call.read(source, kind, Lookup::Quiet, |row, scratch, _| {
-        scratch.visit(row, 0..u64::MAX, Direction::Forward, |item| {
-            let len = item.key_len() + item.value_len();
-            (total.items, total.bytes, largest) =
-                (total.items + 1, total.bytes + len, largest.max(len));
-            Ok(())
-        })?;
-        Ok(row.expiry())
-    })?;
-    let mut batch = Pile::new(&call.shared.budget);
-    let (items, bytes) = (COPY_BATCH.items.min(total.items), COPY_BATCH.bytes + largest);
-    batch.reserve(Growth { items, bytes: bytes.min(total.bytes) })?;
-    call.make_way(target, source, total)?;
-    let mut copied = 0;
-    while copied < total.items as u64 {
-        if let Err(failure) = copy_batch(call, target, kind, copied, &mut batch) {
-            call.store.remove(target)?;
-            return Err(failure);
-        }
-        copied += batch.len() as u64;
-    }
-    if let Some(expiry) = expiry.flatten() {
-        call.store.set_expiry(target, Some(expiry))?;
-    }
-    Ok(())
-}
-
-fn copy_batch(
-    call: &mut Call,
-    target: &Key<'_>,
-    kind: Kind,
-    first: u64,
-    batch: &mut Pile,
-) -> Outcome {
-    batch.clear();
-    let gathered = call.read(&call.keys[0], kind, Lookup::Quiet, |row, scratch, _| {
-        let (most, mut end, mut bytes) = (first + COPY_BATCH.items as u64, first, 0);
-        scratch.visit_while(row, first..most, Direction::Forward, |item, _| {
-            (end, bytes) = (end + 1, bytes + item.key_len() + item.value_len());
-            Ok(bytes < COPY_BATCH.bytes)
-        })?;
-        batch.gather(row, scratch, first..end, Part::KeyAndValue)
-    })?;
-    gathered.ok_or(Failure::new("OOM the source was evicted to make room for its copy"))?;
-    call.edit(target, (kind, ""), batch.growth(), |row, scratch, _| {
-        *scratch.work += 2 * batch.len();
-        let append = |(key, value, _)| row.splice(u64::MAX..u64::MAX, Some((key, value)));
-        Ok(batch.iter().try_for_each(append)?)
-    })
 }
 
 /// The arguments of `LMPOP`, `ZMPOP` and their blocking forms.

@@ -135,7 +135,7 @@ fn write_docs(reply: &mut Reply<'_>, command: &Command) {
     }
 }
 
-fn with_subcommands() -> impl Iterator<Item = &'static Command> {
+pub(super) fn with_subcommands() -> impl Iterator<Item = &'static Command> {
     table::all().flat_map(|command| [command].into_iter().chain(command.subcommands))
 }
 
@@ -145,7 +145,7 @@ pub(super) fn list(call: &mut Call) -> Outcome {
         [] => {}
         [by, filter, _] if is(by, "filterby") && is(filter, "module") => commands.clear(),
         [by, filter, wanted] if is(by, "filterby") && is(filter, "aclcat") => {
-            commands.retain(|each| each.categories().names().any(|name| is(wanted, &name[1..])));
+            commands.retain(|each| each.is_in(wanted));
         }
         [by, filter, pattern] if is(by, "filterby") && is(filter, "pattern") => {
             let pattern = name_pattern(pattern)?;
@@ -156,6 +156,12 @@ pub(super) fn list(call: &mut Call) -> Outcome {
     call.workspace.work += 16;
     call.reply.array(commands.len());
     commands.iter().for_each(|command| call.reply.bulk(command.name));
+    Ok(())
+}
+
+/// `MODULE LIST`.
+pub(super) fn modules(call: &mut Call) -> Outcome {
+    call.reply.array(0);
     Ok(())
 }
 

@@ -4,6 +4,7 @@
 //! A handler, unless it runs alone, takes no lock and waits for nothing: it works on the transaction in its `Call`, whoever
 //! opened that. A handler that fails has changed nothing, and its partial reply is taken back.
 
+mod acl;
 mod algebra;
 mod availability;
 mod bitfields;
@@ -29,6 +30,7 @@ mod latency;
 mod lists;
 mod login;
 pub(crate) mod memcached;
+mod memory;
 mod multi;
 mod notify;
 mod numbers;
@@ -54,6 +56,7 @@ mod subsequence;
 mod swap;
 mod syntax;
 mod table;
+mod transfer;
 
 pub(crate) use availability::FENCED;
 pub(crate) use call::{BYTES_PER_WORK, Call, MAX_HASHED_KEYS, STAGE_WINDOW, Workspace, read_whole};

@@ -116,10 +116,7 @@ pub(super) fn channels<const TOPIC: usize>(call: &mut Call) -> Outcome {
     let mut glob = match call.arguments {
         [_, _] => None,
         [_, _, pattern] => Some(Glob::new(pattern)),
-        _ => {
-            let before = "ERR unknown subcommand or wrong number of arguments for '";
-            return Err(Failure::quoting(before, call.arguments[1], "'. Try PUBSUB HELP."));
-        }
+        _ => return Err(Failure::subcommand_syntax(call.arguments)),
     };
     let mut count = 0;
     call.shared.hub.channels.try_for_each(Topic::ALL[TOPIC], |name| -> Outcome {

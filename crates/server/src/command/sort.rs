@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use sealkv_store_core::{Direction, Key, Kind, MAX_KEY_LEN};
 
-use super::call::{Lookup, is, read_whole};
+use super::call::{BYTES_PER_WORK, Lookup, is, read_whole};
 use super::collection::slice;
 use super::notify::Events;
 use super::{Call, Failure, Outcome};
@@ -14,6 +14,7 @@ use crate::budget::Lease;
 use crate::buffer::Buffer;
 use crate::collections::{Dictionary, HASH, LIST, Pile, SET, SORTED_SET, item, sorted};
 use crate::double;
+use crate::long_double::MAX_TEXT_LEN;
 
 /// Each option's position, with its name and what follows it.
 fn options<'a>(arguments: &'a [&'a [u8]]) -> impl Iterator<Item = (usize, &'a [&'a [u8]])> + Clone {
@@ -129,14 +130,17 @@ impl<'c> Request<'c> {
     fn sorted(&self, call: &mut Call, elements: &Pile) -> Result<Pile, Failure> {
         let (mut weighed, mut found) =
             (Pile::new(&call.shared.budget), Buffer::new(&call.shared.budget));
+        call.afford(self.by.work() * elements.len() as u64)?;
         for element in elements.names() {
             match look_up(call, self.by, element, &mut found)? {
                 // A text that is missing comes before an empty one.
                 Some(text) if self.is_alphabetic => weighed.push(element, text, 1.0)?,
                 Some(text) => {
-                    let score = double::parse(text.trim_ascii_start()).ok_or(Failure::new(
-                        "ERR One or more scores can't be converted into double",
-                    ))?;
+                    let text = Some(text).filter(|text| text.len() <= MAX_TEXT_LEN);
+                    let score =
+                        text.and_then(|text| double::parse(text.trim_ascii_start())).ok_or(
+                            Failure::new("ERR One or more scores can't be converted into double"),
+                        )?;
                     weighed.push(element, b"", score)?;
                 }
                 None => weighed.push(element, b"", 0.0)?,
@@ -177,6 +181,13 @@ impl<'c> Pattern<'c> {
             None => Self::Key { before, after, field: None },
         }
     }
+
+    /// What it costs for one element.
+    fn work(self) -> u64 {
+        let Self::Key { before, after, field } = self else { return 0 };
+        let len = before.len() + after.len() + field.map_or(0, <[u8]>::len);
+        (2 + len / BYTES_PER_WORK) as u64
+    }
 }
 
 fn look_up<'b>(
@@ -188,7 +199,7 @@ fn look_up<'b>(
     let Pattern::Key { before, after, field } = pattern else {
         return Ok(matches!(pattern, Pattern::Element).then_some(element));
     };
-    call.workspace.work += 2;
+    call.workspace.work += pattern.work() as usize;
     if before.len() + element.len() + after.len() > MAX_KEY_LEN {
         return Ok(None);
     }
@@ -220,6 +231,8 @@ pub(super) fn sort(call: &mut Call, may_store: bool) -> Outcome {
         Lease::fixed(&call.shared.budget, call.arguments.len() / 2 * size_of::<Pattern>())?;
     let mut request = Request::parse(call, may_store)?;
     let elements = request.elements(call)?;
+    let each: u64 = request.gets.iter().map(|pattern| pattern.work()).sum();
+    call.afford(each.saturating_mul(elements.len() as u64))?;
     let (mut stored, mut found) =
         (Pile::new(&call.shared.budget), Buffer::new(&call.shared.budget));
     if request.target.is_none() {

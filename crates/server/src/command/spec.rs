@@ -86,6 +86,7 @@ impl Flags {
 
 impl Categories {
     pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self(u32::MAX);
 
     /// The category with this name, `@` included.
     pub fn named(name: &str) -> Option<Self> {
@@ -239,6 +240,11 @@ impl Command {
     pub fn may_change_session(&self) -> bool {
         matches!(self.scope, Scope::Settings | Scope::Session | Scope::Alone)
             && !self.flags.has(Flags::BLOCKING)
+    }
+
+    /// Whether it has the category with this name, `@` left out.
+    pub(super) fn is_in(&self, category: &[u8]) -> bool {
+        self.categories().names().any(|name| category.eq_ignore_ascii_case(&name.as_bytes()[1..]))
     }
 
     pub fn categories(&self) -> Categories {

@@ -4,7 +4,7 @@ use sealkv_resp::parse_integer;
 use sealkv_store_core::{Cursor, Key, Keyspace};
 
 use super::call::Lookup;
-use super::keys::{relocate, spare_name};
+use super::transfer::{relocate, spare_name};
 use super::{Call, Failure, Outcome};
 use crate::collections::Pile;
 

@@ -7,7 +7,7 @@ use sealkv_server::Settings;
 use sealkv_store_core::arena::HeapSource;
 use sealkv_store_core::{Config, MemoryLimit};
 
-use crate::host::{Host, MIB, replies, request, server_on, text};
+use crate::host::{Heap, Host, MIB, replies, request, server_on, text};
 
 /// Adds the names `m0`, `m1` and so on. `words` are what is sent for each, with `#` for its number.
 fn fill(host: &mut Host, command: &str, key: &str, words: &str, count: usize) {
@@ -138,4 +138,14 @@ fn at_the_memory_limit_nothing_is_lost_and_removals_work() {
     }
     assert_eq!(host.ask(0, "GET to;LLEN list"), format!("$1\r\nv\r\n:{pushed}\r\n"));
     assert_eq!(host.ask(0, "LTRIM list 0 0;SUNIONSTORE to set"), "+OK\r\n:1000\r\n");
+}
+
+#[test]
+fn an_intersection_with_a_limit_looks_at_few_members() {
+    let mut host = Host::default();
+    fill(&mut host, "SADD", "k", &format!("m#{}", "x".repeat(200)), 1000);
+    host.heap = Heap::default();
+    assert_eq!(host.ask(0, "SINTERCARD 2 k k LIMIT 2"), ":2\r\n");
+    assert!(host.heap.peak < 50_000, "{}", host.heap.peak);
+    assert_eq!(host.ask(0, "SADD j m7 m8;SINTERCARD 2 j k LIMIT 1"), ":2\r\n:0\r\n");
 }

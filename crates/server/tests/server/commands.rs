@@ -193,3 +193,26 @@ fn steady_pipelines_allocate_nothing() {
     assert_eq!(replies(&host.sockets[2].received).len(), 20 * 130);
     assert_eq!(host.heap.allocations, 0);
 }
+
+#[test]
+fn tools_can_ask_for_modules_tracking_and_categories() {
+    check(&[
+        ("MODULE LIST;CLIENT GETREDIR", "*0|:-1|"),
+        ("ACL CAT HyperLogLog", "*3|$5|pfadd|$7|pfcount|$7|pfmerge|"),
+        ("ACL CAT @read", "-ERR Unknown category '@read'|"),
+    ]);
+    assert!(Host::default().ask(0, "ACL CAT").starts_with("*21\r\n$8\r\nkeyspace\r\n"));
+}
+
+#[test]
+fn generated_passwords_differ_and_have_the_bits_that_were_asked_for() {
+    let mut host = Host::default();
+    let [first, second] = [0, 1].map(|_| host.ask(0, "ACL GENPASS"));
+    let digits = first.strip_prefix("$64\r\n").unwrap().trim_end();
+    assert!(first != second && digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
+    assert!(host.ask(0, "ACL GENPASS 5").starts_with("$2\r\n"));
+    assert!(host.ask(0, "ACL GENPASS 4096").starts_with("$1024\r\n"));
+    for bits in [-1, 0, 4097] {
+        assert!(host.ask(0, &format!("ACL GENPASS {bits}")).contains("up to 4096"));
+    }
+}

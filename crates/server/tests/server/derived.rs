@@ -5,7 +5,7 @@ use sealkv_server::Settings;
 use sealkv_store_core::arena::HeapSource;
 use sealkv_store_core::{Config, EvictionPolicy, MemoryLimit};
 
-use crate::host::{Host, MIB, request, server_on};
+use crate::host::{Host, MIB, request, server_on, text};
 use crate::owned::{Client, owned};
 
 fn host_with(limit: MemoryLimit) -> Host {
@@ -115,4 +115,67 @@ fn a_keys_frequency_rises_with_reads_and_not_with_asking() {
     assert_eq!(host.ask(0, "SET k v;OBJECT FREQ k;OBJECT FREQ k"), "+OK\r\n:5\r\n:5\r\n");
     host.ask(0, &["GET k"; 200].join(";"));
     assert!(number(&host.ask(0, "OBJECT FREQ k")) > 6);
+}
+
+#[test]
+fn going_through_the_same_data_over_and_over_is_refused_at_once() {
+    let mut host = Host::default();
+    let members = Vec::from_iter((0..4000).map(|number| number.to_string())).join(" ");
+    host.ask(0, &format!("SET to v;SETBIT bits 80000000 1;SADD s {members}"));
+    for (start, repeated) in [
+        ("SINTERSTORE to", " s"),
+        ("ZINTERSTORE to 10000", " s"),
+        ("BITOP OR to", " bits"),
+        ("SORT s STORE to", " GET *"),
+    ] {
+        let line = start.to_owned() + &repeated.repeat(10_000);
+        let reply = host.exchange(0, request(&Vec::from_iter(line.split(' '))));
+        assert!(text(&reply).contains("too often"), "{start}");
+    }
+    let long_field = format!("*->{}", "f".repeat(4 * MIB));
+    assert!(text(&host.exchange(0, request(&["SORT", "s", "BY", &long_field]))).contains("often"));
+    assert_eq!(host.ask(0, "GET to;SINTERSTORE to s s s"), "$1\r\nv\r\n:4000\r\n");
+}
+
+#[test]
+fn a_weight_that_is_too_long_for_a_number_ends_a_sort() {
+    let mut host = Host::default();
+    host.exchange(0, request(&["SET", "wa", &format!("{:>9000}", 1)]));
+    assert!(host.ask(0, "RPUSH k a a;SORT k BY w*").contains("can't be converted"));
+}
+
+#[test]
+fn idle_time_counts_from_a_read_or_a_change_and_not_from_asking() {
+    for (make, uses) in
+        [("SET k v", ["GET k", "APPEND k v"]), ("SADD k a", ["SCARD k", "SADD k b"])]
+    {
+        let mut host = Host::default();
+        host.ask(0, make);
+        for line in uses {
+            host.advance(3000);
+            let reply = host.ask(0, "EXISTS k;OBJECT IDLETIME k;OBJECT IDLETIME k");
+            assert_eq!(reply, ":1\r\n:3\r\n:3\r\n", "before {line}");
+            host.ask(0, line);
+            assert_eq!(host.ask(0, "OBJECT IDLETIME k"), ":0\r\n", "{line}");
+        }
+        assert_eq!(host.ask(0, "OBJECT IDLETIME none"), "$-1\r\n");
+    }
+}
+
+#[test]
+fn a_stored_result_with_no_room_for_its_long_key_leaves_its_target() {
+    let target = "t".repeat(60_000);
+    for store in ["SUNIONSTORE # s", "SORT s STORE #"] {
+        let mut host = Host::default();
+        host.exchange(0, request(&["SET", "ballast", &"x".repeat(3 * MIB)]));
+        host.ask(0, &format!("SADD s 1;SET {target} v"));
+        let (used, line) = (host.figure("used_memory"), store.replace('#', &target));
+        // The limit rises, from where a quarter of it is kept free, until the result fits.
+        let refusals = (used / 3 * 4..2 * used).step_by(500).position(|limit| {
+            let reply = host.ask(0, &format!("CONFIG SET maxmemory {limit};{line}"));
+            assert_eq!(host.ask(0, "DBSIZE"), ":3\r\n", "{store} under {limit}");
+            !reply.contains("-OOM")
+        });
+        assert!(matches!(refusals, Some(1..)), "{store}: {refusals:?}");
+    }
 }

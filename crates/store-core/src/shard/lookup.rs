@@ -75,6 +75,7 @@ impl Shard {
     /// Notes a use of an entry, for eviction.
     #[inline]
     pub fn touch(&mut self, hit: &Hit, context: &Context<'_>) -> Result<()> {
+        self.last_uses.note(hit.slot.hint, context.now);
         if !self.tracker.is_on() {
             return Ok(());
         }

@@ -40,7 +40,7 @@ use crate::ordered::Roots;
 use crate::pages::Pages;
 use crate::secure_cache::SecureCache;
 use crate::table::Table;
-use crate::usage::Tracker;
+use crate::usage::{LastUses, Tracker};
 use crate::{
     Config, ConfigError, Effect, EffectSink, Engine, Keyspace, MemoryLimit, Seed, UnixMillis,
 };
@@ -103,6 +103,7 @@ pub(crate) struct Shard {
     pub index: Option<Roots>,
     pub limit: MemoryLimit,
     pub tracker: Tracker,
+    pub last_uses: LastUses,
     pub dice: Dice,
     /// The latest time that a transaction has brought.
     pub now: UnixMillis,
@@ -144,6 +145,7 @@ impl Shard {
             index: None,
             limit: config.limit,
             tracker: Tracker { tracking: config.limit.policy.tracking(), writes: 0 },
+            last_uses: LastUses::UNKNOWN,
             dice: Dice(u64::from_le_bytes(field(&*seed.derive("sampling", number), 0))),
             now: UnixMillis(0),
             expired: 0,

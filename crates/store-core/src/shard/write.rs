@@ -214,6 +214,10 @@ impl Shard {
         context: &Context<'_>,
     ) -> Result<()> {
         let address = key.hash.address;
+        // A replay has the writes, but not the reads that came after them.
+        if context.expires {
+            self.last_uses.note(key.hash.hint, context.now);
+        }
         let (number, index, usage) = match old {
             Some(old) => {
                 let (number, index) = self.find_slot(address, old.slot.entry.stamp)?;

@@ -24,7 +24,7 @@ pub fn limited(max_bytes: u64, policy: EvictionPolicy) -> Config {
 /// outgrow. Unused keyspaces eat the rest of the budget.
 pub fn starved(config: Config) -> Config {
     let with = |keyspaces| Config { trusted_memory: MIN_MEMORY, keyspaces, ..config };
-    let counts: Vec<u16> = (16..u16::MAX).step_by(16).collect();
+    let counts: Vec<u16> = (20..u16::MAX).step_by(16).collect();
     let accepted = counts.partition_point(|count| {
         Engine::new(&with(*count), &Seed::new([0; 32]), &mut HeapSource).is_ok()
     });

@@ -245,20 +245,26 @@ impl<'e> Transaction<'e> {
         let stays_inline = collection.is_inline()
             && collection.root.items.len() + bytes <= NODE_FILL
             && bytes <= INLINE_KEY.min(INLINE_VALUE);
-        self.reserve(key, growth, !stays_inline)?;
+        self.reserve(key, key, growth, !stays_inline)?;
         Ok((collection, existed))
     }
 
-    /// Finds room for a collection of this size, without evicting `key`. A caller that replaces a
-    /// value by a collection does so before it removes the value.
-    pub fn find_room(&mut self, key: &Key<'_>, growth: Growth) -> Result<()> {
-        self.reserve(key, growth, true)
+    /// Finds room for `key` to have a collection of this size, without evicting `spared`. A caller
+    /// that replaces a value by a collection does so before it removes the value.
+    pub fn find_room(&mut self, key: &Key<'_>, spared: &Key<'_>, growth: Growth) -> Result<()> {
+        self.reserve(key, spared, growth, true)
     }
 
-    fn reserve(&mut self, key: &Key<'_>, growth: Growth, needs_pages: bool) -> Result<()> {
+    fn reserve(
+        &mut self,
+        key: &Key<'_>,
+        spared: &Key<'_>,
+        growth: Growth,
+        needs_pages: bool,
+    ) -> Result<()> {
         let cost = growth.cost(key);
         if growth != Growth::NONE {
-            self.make_room(1, cost, Some(key.hash))?;
+            self.make_room(1, cost, Some(spared.hash))?;
         }
         // The host's memory is asked for first, so that its refusal never leaves half an edit.
         if needs_pages {

@@ -203,6 +203,13 @@ impl<'e> Transaction<'e> {
         Ok(shard.find(key, context)?.and_then(|hit| shard.frequency(&hit, context.now)))
     }
 
+    /// A lower bound for the milliseconds since a key was used or changed. Keys share their times
+    /// of use in 32 groups for each shard, so in a busy store it is near zero.
+    pub fn idle_millis(&mut self, key: &Key<'_>) -> Result<u64> {
+        let (shard, context) = self.shard_of(key)?;
+        Ok(shard.last_uses.idle_millis(key.hash.hint, context.now))
+    }
+
     /// Sets or clears a key's expiry, even at the memory limit. Returns whether the key exists.
     pub fn set_expiry(&mut self, key: &Key<'_>, expiry: Option<UnixMillis>) -> Result<bool> {
         let (shard, context) = self.shard_of(key)?;

@@ -30,6 +30,8 @@ pub(super) static ROWS: &[Command] = &[
             .doc("name", "Names the connection."),
         CONNECTION.command("client|getname", 2, SET_UP, client::getname)
             .doc("", "Answers the connection's name."),
+        CONNECTION.command("client|getredir", 2, SET_UP, client::getredir)
+            .doc("", "Answers -1, since no keys are tracked for a client's cache."),
         CONNECTION.command("client|setinfo", 4, SET_UP, client::setinfo).scope(Scope::Settings).tips(&[TO_NODES, ALL_OK])
             .doc("<LIB-NAME name | LIB-VER release>", "Records which client library is in use."),
         CONNECTION.command("client|capa", -3, SET_UP, client::capa).scope(Scope::Settings)

@@ -1,7 +1,9 @@
 //! The rows of the commands on keys of any type.
 
 use super::words::*;
-use crate::command::{connection, dump, expiry, introspection, keys, object, range, scan, sort};
+use crate::command::{
+    connection, dump, expiry, introspection, keys, object, range, scan, sort, transfer,
+};
 
 const SORTS: Categories =
     Categories::SET.and(Categories::SORTED_SET).and(Categories::LIST).and(Categories::DANGEROUS);
@@ -18,13 +20,13 @@ pub(super) static ROWS: &[Command] = &[
         .doc("key ...", "Marks keys as used, for eviction."),
     GENERIC.command("type", 2, FAST_READ, keys::kind).keys(&[key(1, INSPECTS)])
         .doc("key", "Names the type of a value."),
-    GENERIC.command("rename", 3, WRITE, keys::rename).keys(&[key(1, TAKES), key(2, OVERWRITES)])
+    GENERIC.command("rename", 3, WRITE, transfer::rename).keys(&[key(1, TAKES), key(2, OVERWRITES)])
         .doc("key newkey", "Gives a value another key."),
-    GENERIC.command("renamenx", 3, FAST_WRITE, keys::renamenx).keys(&[key(1, TAKES), key(2, CREATES)])
+    GENERIC.command("renamenx", 3, FAST_WRITE, transfer::renamenx).keys(&[key(1, TAKES), key(2, CREATES)])
         .doc("key newkey", "Gives a value another key, if that one is new."),
-    GENERIC.command("copy", -3, GROW, keys::copy).keys(&[key(1, READS), key(2, OVERWRITES)]).scope(Scope::Store)
+    GENERIC.command("copy", -3, GROW, transfer::copy).keys(&[key(1, READS), key(2, OVERWRITES)]).scope(Scope::Store)
         .doc("key newkey [DB index] [REPLACE]", "Copies a value with its expiry."),
-    GENERIC.command("move", 3, FAST_WRITE, keys::move_key).keys(&[key(1, EXCHANGES)]).scope(Scope::Store)
+    GENERIC.command("move", 3, FAST_WRITE, transfer::move_key).keys(&[key(1, EXCHANGES)]).scope(Scope::Store)
         .doc("key index", "Moves a key to another database."),
     GENERIC.command("dump", 2, READ, dump::dump).keys(&[key(1, READS)]).tips(&[VARIES])
         .doc("key", "Answers a value in the form that RESTORE takes."),
@@ -53,7 +55,7 @@ pub(super) static ROWS: &[Command] = &[
         GENERIC.command("object|freq", 3, READ, object::freq).keys(&[key(2, INSPECTS)]).tips(&[VARIES])
             .doc("key", "Answers a key's logarithmic count of uses, under an LFU policy."),
         GENERIC.command("object|idletime", 3, READ, object::idletime).keys(&[key(2, INSPECTS)]).tips(&[VARIES])
-            .doc("key", "Is an error if the key exists, since idle time is not tracked."),
+            .doc("key", "Answers a lower bound for the seconds since a key was read or changed."),
         GENERIC.command("object|help", 2, ANY_TIME, introspection::help)
             .doc("", "Lists the subcommands."),
     ]),

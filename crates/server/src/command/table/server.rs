@@ -2,7 +2,7 @@
 
 use super::words::*;
 use crate::command::{
-    config, info, introspection, keys, latency, login, object, owner, persistence, swap,
+    acl, config, info, introspection, keys, latency, login, memory, owner, persistence, swap,
 };
 
 const ADMINISTERS: Flags = UNSCRIPTED.and(Flags::ADMIN);
@@ -19,13 +19,13 @@ pub(super) static ROWS: &[Command] = &[
     SERVER.command("swapdb", 3, FAST_WRITE, swap::swapdb).scope(Scope::Store).acl(RISKY_KEYSPACE)
         .doc("index other", "Exchanges the keys of two databases, one by one."),
     SERVER.container("memory").doc("", "What takes memory.").subcommands(&[
-        SERVER.command("memory|usage", -3, READ, object::usage).keys(&[key(2, INSPECTS)])
+        SERVER.command("memory|usage", -3, READ, memory::usage).keys(&[key(2, INSPECTS)])
             .doc("key [SAMPLES count]", "Estimates the bytes that a key takes in the arena."),
-        SERVER.command("memory|stats", 2, Flags::NONE, object::stats).scope(Scope::Store).tips(&[VARIES, TO_SHARDS, SPECIAL])
+        SERVER.command("memory|stats", 2, Flags::NONE, memory::stats).scope(Scope::Store).tips(&[VARIES, TO_SHARDS, SPECIAL])
             .doc("", "Gives figures for the arena, the buffers and trusted memory."),
-        SERVER.command("memory|doctor", 2, Flags::NONE, object::doctor).scope(Scope::Store).tips(&[VARIES, TO_SHARDS, SPECIAL])
+        SERVER.command("memory|doctor", 2, Flags::NONE, memory::doctor).scope(Scope::Store).tips(&[VARIES, TO_SHARDS, SPECIAL])
             .doc("", "Describes the use of memory in words."),
-        SERVER.command("memory|purge", 2, Flags::LOADING, object::purge).tips(&[TO_SHARDS, ALL_OK])
+        SERVER.command("memory|purge", 2, Flags::LOADING, memory::purge).tips(&[TO_SHARDS, ALL_OK])
             .doc("", "Gives back the spare buffer of the connection's thread."),
         SERVER.command("memory|help", 2, ANY_TIME, introspection::help)
             .doc("", "Lists the subcommands."),
@@ -83,7 +83,17 @@ pub(super) static ROWS: &[Command] = &[
     SERVER.container("acl").doc("", "Users, whom the owner's policy defines.").subcommands(&[
         SERVER.command("acl|whoami", 2, UNSCRIPTED, login::whoami)
             .doc("", "Names the connection's user."),
+        SERVER.command("acl|cat", -2, UNSCRIPTED, acl::cat)
+            .doc("[category]", "Names the categories that rules can use, or the commands in one."),
+        SERVER.command("acl|genpass", -2, UNSCRIPTED, acl::genpass)
+            .doc("[bits]", "Makes a random password, of 256 bits by default."),
         SERVER.command("acl|help", 2, ANY_TIME, introspection::help)
+            .doc("", "Lists the subcommands."),
+    ]),
+    SERVER.container("module").doc("", "Modules, which sealkv never loads.").subcommands(&[
+        SERVER.command("module|list", 2, Flags::ADMIN.and(Flags::NO_SCRIPT), introspection::modules).tips(&[UNORDERED])
+            .doc("", "Answers that there are no modules."),
+        SERVER.command("module|help", 2, ANY_TIME, introspection::help)
             .doc("", "Lists the subcommands."),
     ]),
     SERVER.container("sealkv").doc("", "The owner's commands, which the `sealkv` program sends.").subcommands(&[

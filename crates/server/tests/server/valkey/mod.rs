@@ -196,7 +196,7 @@ fn the_table_agrees_with_valkeys() {
                 "acl" | "client" | "config" | "command" | "pubsub" | "slowlog" | "latency" => 9,
                 "xgroup" | "xinfo" | "object" | "memory" => 9,
                 "set" | "getex" | "xadd" | "bitfield" | "pfcount" | "sort" | "sort_ro" => 8,
-                "script" | "function" => 9,
+                "script" | "function" | "module" => 9,
                 "eval" | "eval_ro" | "fcall" | "fcall_ro" => 8,
                 _ => 10,
             };
