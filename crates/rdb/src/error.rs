@@ -31,6 +31,8 @@ pub enum Fault {
     Unsupported(&'static str),
     /// The caller's [`Room`](crate::Room) refused memory.
     NoRoom,
+    /// It takes more effort than [was allowed](crate::payload::Payload::within).
+    TooCostly,
     /// It cannot be read.
     Io(io::Error),
 }
@@ -55,6 +57,7 @@ impl fmt::Display for Error {
             }
             Fault::Unsupported(what) => write!(f, "it holds {what}, which sealkv cannot read"),
             Fault::NoRoom => f.write_str("there is no memory for it"),
+            Fault::TooCostly => f.write_str("it expands beyond the limit"),
             Fault::Io(error) => error.fmt(f),
         }
     }

@@ -1,5 +1,6 @@
 //! The one reader of lengths and strings. It counts, sums and bounds all that is read.
 
+use std::cell::Cell;
 use std::io::{ErrorKind, Read};
 
 use sealkv_resp::Decimal;
@@ -28,11 +29,21 @@ pub(crate) struct Input<'i> {
     digest: crc::Digest<'static, u64, crc::Table<16>>,
     room: Room<'i>,
     compressed: Vec<u8>,
+    /// The effort that is left, if that is limited.
+    pub effort: Option<&'i Cell<usize>>,
 }
 
 impl<'i> Input<'i> {
     pub fn new(source: &'i mut dyn Read, len: u64, room: Room<'i>) -> Self {
-        Self { source, len, offset: 0, mark: 0, digest: CRC.digest(), room, compressed: Vec::new() }
+        let (digest, compressed) = (CRC.digest(), Vec::new());
+        Self { source, len, offset: 0, mark: 0, digest, room, compressed, effort: None }
+    }
+
+    /// Counts work that the length of the input does not bound well, in bytes.
+    pub fn spend(&self, bytes: usize) -> Result<()> {
+        let Some(effort) = self.effort else { return Ok(()) };
+        effort.set(effort.get().checked_sub(bytes).ok_or_else(|| self.fault(Fault::TooCostly))?);
+        Ok(())
     }
 
     pub fn fault(&self, fault: Fault) -> Error {
@@ -156,6 +167,7 @@ impl<'i> Input<'i> {
         self.bytes(packed_len, &mut packed)?;
         let len = usize::try_from(len).ok().filter(|_| len / lzf::MAX_RATIO <= packed_len);
         let len = len.ok_or_else(|| self.damaged(BROKEN))?;
+        self.spend(len)?;
         self.prepare(out, len)?;
         lzf::expand(&packed, len, out).ok_or_else(|| self.damaged(BROKEN))?;
         self.compressed = packed;

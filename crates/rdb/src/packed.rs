@@ -59,12 +59,14 @@ pub(crate) struct Atoms<'a> {
     width: usize,
     /// How many have been read.
     taken: usize,
+    /// How many there are in all.
+    pub total: usize,
 }
 
 impl<'a> Atoms<'a> {
     /// `None` unless all of `bytes` is well formed, and its elements are a multiple of `arity`.
     pub fn open(packing: Packing, bytes: &'a [u8], arity: usize) -> Option<Self> {
-        let mut atoms = Self { packing, rest: bytes, width: 0, taken: 0 };
+        let mut atoms = Self { packing, rest: bytes, width: 0, taken: 0, total: 0 };
         // A count that has outgrown its field is not declared.
         let declared = match packing {
             Packing::Zipmap => Some(2 * atoms.unsigned(1)?).filter(|&count| count < 2 * 254),
@@ -85,6 +87,7 @@ impl<'a> Atoms<'a> {
         while !all.rest.is_empty() {
             all.next()?;
         }
+        atoms.total = all.taken;
         (declared.is_none_or(|count| count == all.taken) && all.taken.is_multiple_of(arity))
             .then_some(atoms)
     }

@@ -1,5 +1,7 @@
 //! What `DUMP` and `FUNCTION DUMP` answer: a body, a version and a checksum.
 
+use std::cell::Cell;
+
 use crate::input::{Input, Result};
 use crate::value::{Dialect, Encoding};
 use crate::{CRC, Error, FUNCTION, Fault, Output, Room, Type, VERSION, Visit, Writer};
@@ -31,6 +33,7 @@ impl<O: Output> Writer<O> {
 pub struct Payload<'a> {
     body: &'a [u8],
     dialect: Dialect,
+    effort: Option<&'a Cell<usize>>,
 }
 
 impl<'a> Payload<'a> {
@@ -45,7 +48,15 @@ impl<'a> Payload<'a> {
         if CRC.checksum(summed) != u64::from_le_bytes(*checksum) {
             return Err(error(Fault::Checksum));
         }
-        Ok(Self { body, dialect: Dialect::of(u16::from_le_bytes(*version)).map_err(error)? })
+        let dialect = Dialect::of(u16::from_le_bytes(*version)).map_err(error)?;
+        Ok(Self { body, dialect, effort: None })
+    }
+
+    /// Makes reading count `effort` down, by each byte that it expands and by each element of a
+    /// stream, and fail with [`Fault::TooCostly`] when that is not enough.
+    #[must_use]
+    pub fn within(self, effort: &'a Cell<usize>) -> Self {
+        Self { effort: Some(effort), ..self }
     }
 
     fn encoding(self) -> Result<Encoding> {
@@ -69,6 +80,7 @@ impl<'a> Payload<'a> {
     pub fn read_value<E: From<Error>>(self, room: Room, visit: Visit<E>) -> Result<(), E> {
         let mut body = self.body;
         let mut input = Input::new(&mut body, self.body.len() as u64, room);
+        input.effort = self.effort;
         input.byte()?;
         self.encoding()?.read(&mut input, visit)?;
         Ok(input.end("more follows the value")?)
@@ -85,6 +97,7 @@ impl<'a> Payload<'a> {
     ) -> Result<(), E> {
         let (mut body, mut source) = (self.body, Vec::new());
         let mut input = Input::new(&mut body, self.body.len() as u64, room);
+        input.effort = self.effort;
         while input.remaining() > 0 {
             match input.byte()? {
                 FUNCTION => input.string(&mut source)?,

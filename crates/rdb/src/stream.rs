@@ -8,6 +8,9 @@ const DELETED: i64 = 1;
 /// The entry has only values, for the fields that its node names.
 const SAME_FIELDS: i64 = 2;
 
+/// The effort of one element of a node. Deleted entries and unused names yield no piece to count.
+const ATOM_EFFORT: usize = 8;
+
 /// The fields of a stream's entry, each with its value.
 #[derive(Clone)]
 pub struct Fields<'a> {
@@ -116,6 +119,7 @@ fn read_entries<E: From<Error>>(input: &mut Input, visit: Visit<E>) -> Result<(u
         input.string(&mut bytes)?;
         let broken = || input.damaged("a stream's entries are not well formed");
         let mut node = Node::open(&key, &bytes).ok_or_else(broken)?;
+        input.spend(node.rest.total * ATOM_EFFORT)?;
         for _ in 0..node.left {
             let (flags, id, fields) = node.entry().ok_or_else(broken)?;
             if flags & DELETED == 0 {

@@ -1,5 +1,7 @@
 //! `RESTORE`. A payload is read twice: first to check it and to find memory, then to store it.
 
+use std::cell::Cell;
+
 use sealkv_rdb::payload::Payload;
 use sealkv_rdb::{Error, Fault, Piece, StreamId};
 use sealkv_store_core::{Editor, Growth, Key, Kind, MAX_VALUE_LEN, UnixMillis, Value};
@@ -17,6 +19,8 @@ use crate::command::notify::Events;
 use crate::command::{Call, Failure, Outcome, keys};
 
 const BAD_FORMAT: Failure = Failure::new("ERR Bad data format");
+const TOO_LARGE: Failure =
+    Failure::new("ERR the payload expands beyond the limit of 256 MiB, or 64 MiB for one string");
 
 /// The most that a payload may expand to, where each item counts [`ITEM_WEIGHT`] beyond its bytes.
 const MAX_WEIGHT: usize = 256 << 20;
@@ -26,6 +30,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error.fault {
             Fault::NoRoom => Self::NO_BUDGET,
+            Fault::TooCostly => TOO_LARGE,
             _ => BAD_FORMAT,
         }
     }
@@ -105,7 +110,8 @@ impl Needs {
             (Lease::fixed(&call.shared.budget, 0)?, Buffer::new(&call.shared.budget));
         let (mut growth, mut longest_name) = (Growth::NONE, 0);
         let mut room = |more| lease.resize(lease.bytes().saturating_add(more)).is_ok();
-        let checked = payload.read_value(&mut room, &mut |piece| {
+        let effort = Cell::new(MAX_WEIGHT);
+        let checked = payload.within(&effort).read_value(&mut room, &mut |piece| {
             let (name, value, more): (&[u8], &[u8], _) = match piece {
                 Piece::String(value) => (b"", value, Growth { items: 1, bytes: value.len() }),
                 Piece::Element(value) if kind == LIST => {
@@ -131,13 +137,12 @@ impl Needs {
             (growth, longest_name) = (growth.and(more), longest_name.max(name.len()));
             if value.len() > MAX_VALUE_LEN || growth.bytes + growth.items * ITEM_WEIGHT > MAX_WEIGHT
             {
-                return Err(Failure::new(
-                    "ERR the payload expands beyond the limit of 256 MiB, or 64 MiB for one string",
-                ));
+                return Err(TOO_LARGE);
             }
             Ok(())
         });
         call.workspace.work += growth.items + (growth.bytes + lease.bytes()) / BYTES_PER_WORK;
+        call.workspace.work += (MAX_WEIGHT - effort.get()) / ITEM_WEIGHT;
         checked?;
         (growth.items > 0)
             .then_some(Self { kind, growth, longest_name, _reader: lease, entry })

@@ -199,3 +199,35 @@ fn a_damaged_payload_is_refused_or_gives_a_sound_value() {
     }
     assert!(taken > 500 && refused > 500, "{taken} and {refused}");
 }
+
+/// A stream without entries, whose nodes are compressed and name `fields` fields each.
+fn hollow_stream(nodes: u64, fields: usize) -> Vec<u8> {
+    let counts = [&b"\0\x01\0\x01\xf3"[..], &(fields as u32 + 1).to_le_bytes(), b"\x05\0\x01"];
+    let len = 6 + counts.concat().len() + 2 * fields + 3;
+    let head = [&(len as u32).to_le_bytes()[..], b"\xff\xff", &counts.concat()].concat();
+    // Each copy repeats the last name 132 times.
+    let copies = b"\xe0\xff\x01".repeat(fields / 132);
+    let packed = [&[head.len() as u8 - 1][..], &head, &copies, b"\x02\0\x01\xff"].concat();
+    let mut out = sealkv_rdb::Writer(vec![15]);
+    out.length(nodes);
+    for _ in 0..nodes {
+        out.string(&[0; 16]);
+        out.0.push(0xc3);
+        [packed.len(), len].into_iter().for_each(|len| out.length(len as u64));
+        out.0.extend(&packed);
+    }
+    out.0.extend([0; 4]);
+    out.0.extend(sealkv_rdb::payload::trailer(&out.0));
+    out.0
+}
+
+#[test]
+fn what_a_payload_expands_to_counts_even_if_nothing_comes_of_it() {
+    let mut host = Host::default();
+    let mut restore = |nodes| {
+        let payload = hollow_stream(nodes, 132_000);
+        host.exchange(0, request(&[&b"RESTORE"[..], b"k", b"0", &payload, b"REPLACE"]))
+    };
+    assert_eq!(restore(2), b"+OK\r\n");
+    assert!(restore(300).starts_with(b"-ERR the payload expands beyond the limit"));
+}
