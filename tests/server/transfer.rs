@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use crate::harness::{
     Client, Server, bulk, free_address, ok, openssl, refusal, say_skipped, sealkv, valkey,
 };
+use crate::owner::Owner;
 
 /// Every type, as release 1 exports it, in the order of the lines' bytes.
 const FIXTURE: &str = include_str!("../fixtures/export-1.jsonl");
@@ -257,6 +258,33 @@ fn what_is_left_out_is_named_and_the_rest_is_imported() {
         [client.call(&["GET", "secret1"]), client.call(&["LPOP", "secret2"])],
         [bulk("new"), bulk("x")]
     );
+}
+
+#[test]
+fn an_import_that_makes_the_store_evict_says_so() {
+    let flags = ["--maxmemory", "1mb", "--maxmemory-policy", "allkeys-lru"];
+    let (files, server) = (Files::new(), Server::start(&flags));
+    let line = |key| format!("{}\n", json!({"key": key, "value": "v".repeat(2000)}));
+    let path = files.write("many.jsonl", String::from_iter((0..1000).map(line)));
+    let said = report(run(&server, &["import", &path]), 1);
+    let Reply::Integer(left) = server.client().call(&["DBSIZE"]) else { panic!("no count") };
+    assert!(said.contains(&format!(": {} of the store's keys, which it evicted", 1000 - left)));
+}
+
+#[test]
+fn the_rights_that_the_manual_names_are_enough() {
+    let needs = include_str!("../../docs/migration.md").split("The user needs `").skip(1);
+    let users = ["import", "export"].into_iter().zip(needs).map(|(name, text)| {
+        format!("[users.{name}]\npassword = 'p'\nrules = '{}'\n", text.split('`').next().unwrap())
+    });
+    let owner = Owner::new(&["--await-init"], String::from_iter(users));
+    owner.init();
+    let large = json!({"key": "large", "ttl": 600, "value": vec!["e".repeat(1000); 600]});
+    fs::write(owner.path("in.jsonl"), format!("{FIXTURE}{large}")).unwrap();
+    for (name, file) in [("import", "in.jsonl"), ("export", "out.rdb")] {
+        let said = owner.run(&format!("{name} --user {name} -a p --allow-simulation {file}"));
+        assert!(said.contains("ported 10 keys and 1 library"), "{said}");
+    }
 }
 
 #[test]

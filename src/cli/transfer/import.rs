@@ -10,7 +10,7 @@ use indicatif::ProgressBar;
 use sealkv_server::DATABASES;
 use sealkv_store_core::{MAX_KEY_LEN, MAX_VALUE_LEN};
 
-use super::link::{Link, command};
+use super::link::{self, Link, command};
 use super::load::Loader;
 use super::record::{Bytes, Name, Record, Sink, Value};
 use super::remote::{Remote, Url};
@@ -166,6 +166,14 @@ fn take(record: Record, loader: Option<&mut Loader>, report: &mut Report) -> Res
     Ok(())
 }
 
+/// How many keys the store has evicted, if it tells this user.
+fn evictions(store: &mut dyn Link) -> Result<Option<u64>> {
+    let Ok(reply) = store.ask(command!["INFO", "stats"])? else { return Ok(None) };
+    let Bytes(text) = link::bytes(reply)?;
+    let text = String::from_utf8_lossy(&text);
+    Ok(text.lines().find_map(|line| line.strip_prefix("evicted_keys:")?.parse().ok()))
+}
+
 pub fn run(mut arguments: Arguments) -> Result<()> {
     let mut source = Source::open(&mut arguments)?;
     let name = source.name();
@@ -191,13 +199,21 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
             .read(&bar, &mut |_| Ok(()))
             .with_context(|| format!("nothing was imported: {name}"))?;
     }
-    let bar = source.bar("import");
+    let (bar, evicted_before) = (source.bar("import"), evictions(&mut store)?);
     let (mut loader, mut report) = (Loader::new(&mut store, arguments.replace), Report::new(&bar));
     let outcome = source.read(&bar, &mut |record| {
         take(record, Some(&mut loader), &mut report).context("the store failed")
     });
     let outcome = outcome.and_then(|()| loader.flush(&mut report).context("the store failed"));
     outcome.with_context(|| format!("the import from {name} stopped after {}", report.amount()))?;
+    if let Some((before, after)) = evicted_before.zip(evictions(&mut store)?)
+        && after > before
+    {
+        let count = after - before;
+        let what =
+            format!("{count} of the store's keys, which it evicted to stay within maxmemory");
+        report.lose(None, &what)?;
+    }
     let summary = format!("Imported {} from {name}.", report.amount());
     report.conclude(&summary)
 }
