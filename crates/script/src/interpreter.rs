@@ -28,9 +28,17 @@ pub struct Limits {
     pub cache: usize,
 }
 
+impl Limits {
+    /// The steps of one run, in the units of [`Interpreter::take_work`].
+    #[must_use]
+    pub fn work(&self) -> usize {
+        (self.steps / STEPS_PER_WORK as u64) as usize
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
-        Self { steps: 1_000_000_000, memory: 64 * MIB, cache: 8 * MIB }
+        Self { steps: 400_000_000, memory: 64 * MIB, cache: 8 * MIB }
     }
 }
 

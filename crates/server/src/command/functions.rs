@@ -1,10 +1,12 @@
 //! `FCALL` and `FUNCTION`.
 
-use sealkv_rdb::payload::{Payload, trailer};
+use sealkv_rdb::Writer;
+use sealkv_rdb::payload::Payload;
 use sealkv_resp::parse_integer;
 use sealkv_script::library_name;
 
 use super::call::is;
+use super::dump::Draft;
 use super::script_host::{self, Job, count_keys};
 use super::{Call, Failure, Outcome};
 use crate::budget::Lease;
@@ -27,11 +29,6 @@ pub(super) fn fcall<const READ_ONLY: bool>(call: &mut Call) -> Outcome {
         is_read_only: READ_ONLY,
     };
     script_host::run(call, &job)
-}
-
-fn too_many_arguments(call: &Call) -> Failure {
-    let before = "ERR unknown subcommand or wrong number of arguments for '";
-    Failure::quoting(before, call.arguments[1], "'. Try FUNCTION HELP.")
 }
 
 pub(super) fn load(call: &mut Call) -> Outcome {
@@ -64,7 +61,7 @@ pub(super) fn flush(call: &mut Call) -> Outcome {
         [] => {}
         [mode] if is(mode, "sync") || is(mode, "async") => {}
         [_] => return Err(Failure::new("ERR FUNCTION FLUSH only supports SYNC|ASYNC option")),
-        _ => return Err(too_many_arguments(call)),
+        _ => return Err(Failure::subcommand_syntax(call.arguments)),
     }
     Libraries::default().store(call)?;
     call.reply_ok()
@@ -141,15 +138,9 @@ pub(super) fn stats(call: &mut Call) -> Outcome {
 }
 
 pub(super) fn dump(call: &mut Call) -> Outcome {
-    let libraries = Libraries::current(call)?;
-    let size = libraries.by_name.values().map(|library| library.text.len() + 16).sum::<usize>();
-    let _lease = Lease::fixed(&call.shared.budget, size + 16)?;
-    let mut payload = sealkv_rdb::Writer(Vec::with_capacity(size + 16));
+    let (libraries, mut payload) = (Libraries::current(call)?, Writer(Draft::new(call)));
     libraries.by_name.values().for_each(|library| payload.library(&library.text));
-    let mut payload = payload.0;
-    payload.extend(trailer(&payload));
-    call.reply.bulk(payload);
-    Ok(())
+    payload.0.send(call)
 }
 
 /// Why a payload's libraries were not read.
@@ -173,7 +164,7 @@ pub(super) fn restore(call: &mut Call) -> Outcome {
                 "ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.",
             ));
         }
-        _ => return Err(too_many_arguments(call)),
+        _ => return Err(Failure::subcommand_syntax(call.arguments)),
     };
     let payload = Payload::open(call.arguments[2])
         .map_err(|_| Failure::new("ERR DUMP payload version or checksum are wrong"))?;

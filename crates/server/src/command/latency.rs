@@ -14,10 +14,7 @@ pub(super) fn slowlog_get(call: &mut Call) -> Outcome {
         [count] => parse_integer(count)
             .filter(|&count| count >= -1)
             .ok_or(Failure::new("ERR count should be greater than or equal to -1"))?,
-        _ => {
-            let before = "ERR unknown subcommand or wrong number of arguments for '";
-            return Err(Failure::quoting(before, call.arguments[1], "'. Try SLOWLOG HELP."));
-        }
+        _ => return Err(Failure::subcommand_syntax(call.arguments)),
     };
     let records = call.shared.timing.records();
     let entries = records.slow.entries.iter().take(count.try_into().unwrap_or(usize::MAX));

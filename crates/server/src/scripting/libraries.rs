@@ -7,8 +7,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sealkv_script::{Function, Program, library_name};
-use sealkv_store_core::{Error, Key, Keyspace, Value};
+use sealkv_script::{Function, Limits, Program, library_name};
+use sealkv_store_core::{Error, Key, Keyspace, MemoryLimit, Value};
 
 use super::SHARE;
 use crate::budget::Lease;
@@ -20,9 +20,6 @@ type Edition = [u8; 16];
 
 /// What a library and each of its functions take beside their texts, in the maps too.
 const OVERHEAD: usize = 256;
-
-/// About a billion steps.
-const MAX_WORK: usize = 5_000_000;
 
 pub(crate) struct Library {
     pub name: String,
@@ -40,6 +37,9 @@ pub(crate) struct Libraries {
     pub by_name: BTreeMap<String, Arc<Library>>,
     /// By their names in lower case, each with its place in its library.
     functions: BTreeMap<Vec<u8>, (Arc<Library>, usize)>,
+    /// The sums of their leases and of their work.
+    size: usize,
+    work: usize,
 }
 
 fn key(call: &Call) -> Result<Key<'static>, Error> {
@@ -102,10 +102,12 @@ impl Libraries {
     /// Returns whether there was such a library.
     pub fn remove(&mut self, name: &[u8]) -> bool {
         let library = str::from_utf8(name).ok().and_then(|name| self.by_name.remove(name));
-        for function in library.iter().flat_map(|library| &library.functions) {
+        let Some(library) = library else { return false };
+        for function in &library.functions {
             self.functions.remove(function.name.to_ascii_lowercase().as_bytes());
         }
-        library.is_some()
+        (self.size, self.work) = (self.size - library.lease.bytes(), self.work - library.work);
+        true
     }
 
     /// Adds a library whose name is free. After an error, `self` is to be dropped.
@@ -116,6 +118,7 @@ impl Libraries {
                 return Err(Failure::quoting("ERR Function ", name.as_bytes(), " already exists"));
             }
         }
+        (self.size, self.work) = (self.size + library.lease.bytes(), self.work + library.work);
         self.by_name.insert(library.name.clone(), library);
         Ok(())
     }
@@ -123,12 +126,12 @@ impl Libraries {
     /// Refuses libraries that are too large together, or too slow to compile after a restart.
     pub fn check_size(&self, call: &Call) -> Result<(), Failure> {
         let limit = call.shared.budget.limit() / SHARE;
-        if self.by_name.values().map(|library| library.lease.bytes()).sum::<usize>() > limit {
+        if self.size > limit {
             return Err(Failure::because(format_args!(
                 "all libraries together may take {} KiB, a sixteenth of --buffer-memory",
                 limit / 1024
             )));
-        } else if self.by_name.values().map(|library| library.work).sum::<usize>() > MAX_WORK {
+        } else if self.work > Limits::default().work() {
             return Err(Failure::new("ERR the libraries take too many steps to load"));
         }
         Ok(())
@@ -170,8 +173,11 @@ pub(crate) fn flush_all_but_libraries(call: &mut Call) -> Result<(), Failure> {
         (Err(failure), None) => return Err(failure),
     };
     call.store.flush_all()?;
-    match entry {
-        Some(entry) => Ok(call.store.put(&key(call)?, Value::string(entry.as_slice()))?),
-        None => Ok(()),
-    }
+    let Some(entry) = entry else { return Ok(()) };
+    // They were in the store, so a limit that has been lowered since must not keep them out.
+    let (key, limit) = (key(call)?, call.store.memory_limit());
+    call.store.set_memory_limit(MemoryLimit { max_bytes: None, ..limit })?;
+    let outcome = call.store.put(&key, Value::string(entry.as_slice()));
+    call.store.set_memory_limit(limit)?;
+    Ok(outcome?)
 }

@@ -51,6 +51,13 @@ fn a_script_at_its_limit_ends_and_keeps_its_writes() {
 }
 
 #[test]
+fn a_runaway_script_ends_after_400_million_steps() {
+    let script = "local s = ('a'):rep(1e6) while true do redis.error_reply(s) end";
+    let stopped = "-ERR the script was stopped because it took more than 400000000 steps\r\n";
+    assert_eq!(eval(&mut Host::default(), script), stopped);
+}
+
+#[test]
 fn scripts_stay_within_the_buffer_budget() {
     let mut host = Host::with_budget(8 * MIB);
     let loaded = host.ask(0, "SCRIPT LOAD 'return 1'");
@@ -113,6 +120,35 @@ fn functions_are_no_keys_and_are_never_evicted() {
     assert!(host.figure("evicted_keys") > 4000);
     let kept = host.ask(0, "FCALL seven 0;FLUSHDB;FCALL seven 0;FLUSHALL;FCALL seven 0");
     assert_eq!(kept, ":7\r\n+OK\r\n:7\r\n+OK\r\n:7\r\n");
+}
+
+#[test]
+fn flushall_keeps_libraries_that_exceed_a_lowered_limit() {
+    let mut host = Host::default();
+    let library = "#!lua name=a\nredis.register_function('f', function() return 7 end)";
+    host.exchange(0, request(&["FUNCTION", "LOAD", &(library.to_owned() + &"-".repeat(2 * MIB))]));
+    assert_eq!(host.ask(0, "CONFIG SET maxmemory 1mb;FLUSHALL;FCALL f 0"), "+OK\r\n+OK\r\n:7\r\n");
+    assert!(host.ask(0, "CONFIG GET maxmemory").ends_with("\r\n1048576\r\n"));
+}
+
+#[test]
+fn a_library_that_is_replaced_gives_its_room_back() {
+    let mut host = Host::with_budget(8 * MIB);
+    let library = "#!lua name=a\nredis.register_function('f', function() end)";
+    let load =
+        request(&["FUNCTION", "LOAD", "REPLACE", &(library.to_owned() + &"-".repeat(300_000))]);
+    for _ in 0..3 {
+        assert_eq!(text(&host.exchange(0, &load)), "$1\r\na\r\n");
+    }
+}
+
+#[test]
+fn only_taking_scripting_away_keeps_a_writer_from_loading_code() {
+    for (rules, reply) in [("+@write", "$3\r\nlib"), ("+@write -@scripting", "-NOPERM")] {
+        let (mut host, _) = owned(&format!("[users.app]\npassword = 'p'\nrules = '{rules}'"));
+        let answer = Client::logged_in(&mut host, "app", "p").ask(&mut host, LOAD);
+        assert!(answer.starts_with(reply), "{answer}");
+    }
 }
 
 #[test]
