@@ -1,4 +1,4 @@
-//! Redis's RDB format: whole [files](file), and the [payloads](payload) of `DUMP` and `RESTORE`.
+//! Redis's RDB format: whole [files](mod@file), and the [payloads](payload) of `DUMP` and `RESTORE`.
 //!
 //! It reads every encoding from Redis 2 to Valkey 9, and writes that of Redis 7.2, which all later
 //! servers load. A value is read as a series of [`Piece`]s, so it need not fit into memory. No input
