@@ -1,6 +1,7 @@
 //! The command line: its subcommands, and the rule that a failure is one line and a non-zero exit.
 
 mod attest;
+mod bench;
 mod ca_file;
 mod client;
 mod home_path;
@@ -8,6 +9,7 @@ mod operations;
 mod owner;
 mod progress;
 mod serve;
+mod stock_tls;
 mod text_file;
 mod transfer;
 mod trust;
@@ -41,6 +43,8 @@ enum Command {
     Serve(Box<serve::Arguments>),
     /// Send commands to a server
     Cli(Box<client::Arguments>),
+    /// Measure a server's throughput and latency
+    Bench(Box<bench::Arguments>),
     /// Verify what a server is, and write its CA certificate for other clients
     Attest(Box<attest::Arguments>),
     /// Become the owner of an empty server, and give it a policy
@@ -73,35 +77,7 @@ enum Command {
 pub fn run() -> ExitCode {
     survive_file_size_limit();
     let outcome = match Command::try_parse() {
-        Ok(Command::Serve(arguments)) => serve::run(*arguments).map(|()| ExitCode::SUCCESS),
-        Ok(Command::Cli(arguments)) => client::run(*arguments),
-        Ok(Command::Attest(arguments)) => attest::run(&arguments).map(|()| ExitCode::SUCCESS),
-        Ok(Command::Init(arguments)) => owner::init::run(&arguments).map(|()| ExitCode::SUCCESS),
-        Ok(Command::Policy(arguments)) => {
-            owner::policy::run(*arguments).map(|()| ExitCode::SUCCESS)
-        }
-        Ok(Command::Rotate(arguments)) => {
-            operations::rotate::run(*arguments).map(|()| ExitCode::SUCCESS)
-        }
-        Ok(Command::Backup(arguments)) => {
-            operations::backup::run(*arguments).map(|()| ExitCode::SUCCESS)
-        }
-        Ok(Command::Restore(arguments)) => {
-            operations::restore::run(*arguments).map(|()| ExitCode::SUCCESS)
-        }
-        Ok(Command::Import(arguments)) => {
-            transfer::import::run(*arguments).map(|()| ExitCode::SUCCESS)
-        }
-        Ok(Command::Export(arguments)) => {
-            transfer::export::run(*arguments).map(|()| ExitCode::SUCCESS)
-        }
-        Ok(Command::Verify(arguments)) => {
-            operations::verify::run(*arguments).map(|()| ExitCode::SUCCESS)
-        }
-        Ok(Command::ResetClock(arguments)) => {
-            operations::clock::run(*arguments).map(|()| ExitCode::SUCCESS)
-        }
-        Ok(Command::Completions { shell }) => print_completions(shell),
+        Ok(command) => dispatch(command),
         Err(error) if is_help(&error) => error.exit(),
         Err(error) => {
             complain(&usage_line(&error));
@@ -116,10 +92,30 @@ pub fn run() -> ExitCode {
     })
 }
 
-fn print_completions(shell: Shell) -> Result<ExitCode> {
+fn dispatch(command: Command) -> Result<ExitCode> {
+    let outcome = match command {
+        Command::Cli(arguments) => return client::run(*arguments),
+        Command::Serve(arguments) => serve::run(*arguments),
+        Command::Bench(arguments) => bench::run(*arguments),
+        Command::Attest(arguments) => attest::run(&arguments),
+        Command::Init(arguments) => owner::init::run(&arguments),
+        Command::Policy(arguments) => owner::policy::run(*arguments),
+        Command::Rotate(arguments) => operations::rotate::run(*arguments),
+        Command::Backup(arguments) => operations::backup::run(*arguments),
+        Command::Restore(arguments) => operations::restore::run(*arguments),
+        Command::Import(arguments) => transfer::import::run(*arguments),
+        Command::Export(arguments) => transfer::export::run(*arguments),
+        Command::Verify(arguments) => operations::verify::run(*arguments),
+        Command::ResetClock(arguments) => operations::clock::run(*arguments),
+        Command::Completions { shell } => print_completions(shell),
+    };
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+fn print_completions(shell: Shell) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), "sealkv", &mut script);
-    print(&script).map(|()| ExitCode::SUCCESS)
+    print(&script)
 }
 
 fn is_help(error: &clap::Error) -> bool {

@@ -23,6 +23,15 @@ pub fn keys(message: &'static str) -> ProgressBar {
     bar(0, "{human_pos}/{human_len} keys, {elapsed}").with_message(message)
 }
 
+/// Without a total, it only counts.
+pub fn operations(total: Option<u64>) -> ProgressBar {
+    let bar = bar(total.unwrap_or(0), "{human_pos} operations, {elapsed}").with_message("run");
+    if total.is_none() {
+        bar.unset_length();
+    }
+    bar
+}
+
 /// Runs `work`, while a connection of its own asks the store how far it has come.
 pub fn watch<T>(store: &Builder, credential: Option<&Credential>, work: impl FnOnce() -> T) -> T {
     let bar = bar(1, "{percent:>3}%, {elapsed}").with_message("waiting");

@@ -18,11 +18,11 @@ pub const TRUST_FLAGS: &str =
 pub struct Endpoint {
     /// The server's host name or address
     #[arg(long, short, default_value = "127.0.0.1")]
-    host: String,
+    pub host: String,
 
     /// The server's port
     #[arg(long, short, default_value_t = DEFAULT_PORT)]
-    port: u16,
+    pub port: u16,
 
     /// Print help
     #[arg(long, action = ArgAction::Help)]

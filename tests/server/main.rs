@@ -1,6 +1,7 @@
 //! The `sealkv` binary from the outside, as operators and clients meet it.
 
 mod arena_file;
+mod bench;
 mod cli;
 mod config_file;
 mod durability;

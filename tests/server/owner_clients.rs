@@ -9,7 +9,7 @@ use crate::harness::{openssl, pytest, valkey};
 use crate::owner::{APP, Owner, PASSWORD};
 use crate::stock_clients::output;
 
-fn with_ca_file() -> Owner {
+pub fn with_ca_file() -> Owner {
     let owner = Owner::of(APP);
     owner.run("attest --allow-simulation --ca-out ca.pem");
     owner

@@ -1,23 +1,15 @@
 //! The server of `--from`, reached as any Redis client would: with no attestation.
 
 use std::io::{Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use percent_encoding::percent_decode_str;
-use rustls::pki_types::{CertificateDer, ServerName, pem::PemObject};
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use rustls::StreamOwned;
 use sealkv_resp::{ReplyReader, write_request};
 
 use super::link::{Answer, Command, Link, answer, command};
-use crate::cli::DEFAULT_PORT;
-use crate::cli::text_file::read_text;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const SILENCE: Duration = Duration::from_secs(120);
+use crate::cli::{DEFAULT_PORT, stock_tls};
 
 /// `redis[s]://[[user]:password@]host[:port][/database]`. No error repeats it.
 #[derive(Clone, PartialEq, Eq)]
@@ -78,16 +70,12 @@ impl Remote {
     /// With TLS, the server's certificate must come from `ca`, or else from one that the system trusts.
     pub fn connect(url: &Url, ca: Option<&Path>) -> Result<Self> {
         ensure!(url.is_tls || ca.is_none(), "--from-ca needs a URL that starts with rediss://");
-        let mut socket = Err(anyhow!("its name has no address"));
-        for address in (&*url.host, url.port).to_socket_addrs()? {
-            socket = socket.or_else(|_| Ok(TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)?));
-        }
-        let socket = socket?;
-        socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(SILENCE))?;
-        socket.set_write_timeout(Some(SILENCE))?;
+        let socket = stock_tls::dial(&url.host, url.port)?;
         let wire: Box<dyn Wire> = match url.is_tls {
-            true => Box::new(StreamOwned::new(start_tls(&url.host, ca)?, socket)),
+            true => Box::new(StreamOwned::new(
+                stock_tls::start(stock_tls::config(ca)?, &url.host)?,
+                socket,
+            )),
             false => Box::new(socket),
         };
         let mut remote = Self { wire, replies: ReplyReader::default() };
@@ -99,25 +87,6 @@ impl Remote {
         }?;
         Ok(remote)
     }
-}
-
-fn start_tls(host: &str, ca: Option<&Path>) -> Result<ClientConnection> {
-    let mut roots = RootCertStore::empty();
-    if let Some(path) = ca {
-        let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
-        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(text.as_bytes()).flatten());
-        ensure!(!roots.is_empty(), "{} holds no certificate in PEM", path.display());
-    } else {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    }
-    #[allow(deprecated, reason = "the client uses ring too")]
-    let provider = rustls::crypto::ring::default_provider();
-    let config = ClientConfig::builder_with_provider(Arc::new(provider));
-    let config = config
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(ClientConnection::new(Arc::new(config), ServerName::try_from(host.to_owned())?)?)
 }
 
 impl Link for Remote {

@@ -1,0 +1,193 @@
+//! One thread's loop: it starts operations, follows their steps, and times them.
+//!
+//! At a fixed rate, an operation's time counts from when it was due, however long it then waited for
+//! a connection. So a server that stalls is charged for every operation that the stall held up.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token};
+
+use super::connection::Connection;
+use super::protocol::{Protocol, Step};
+use super::report::Tally;
+use super::workload::{Chooser, Operation};
+
+/// A server that answers nothing for this long has failed.
+const SILENCE: Duration = Duration::from_secs(60);
+
+/// The system's waits are whole milliseconds, so the last one before an operation is due is spent polling.
+const POLLED: Duration = Duration::from_millis(1);
+const LONGEST_WAIT: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub start: Instant,
+    /// No operation is due from then on, nor beyond `count`.
+    pub end: Option<Instant>,
+    pub count: u64,
+    pub pipeline: usize,
+    /// The seconds from one operation to the next. Without it, one is due whenever there is room.
+    pub gap: Option<f64>,
+}
+
+impl Pace {
+    /// When the operation after so many is due, if ever.
+    fn due(&self, started: u64, now: Instant) -> Option<Instant> {
+        let due =
+            self.gap.map_or(now, |gap| self.start + Duration::from_secs_f64(gap * started as f64));
+        (started < self.count && self.end.is_none_or(|end| due < end)).then_some(due)
+    }
+}
+
+struct Client {
+    connection: Connection,
+    under_way: VecDeque<(Operation, Step, Instant)>,
+    /// Whether it is in [`Driver::ready`].
+    is_ready: bool,
+}
+
+pub struct Driver {
+    poll: Poll,
+    clients: Vec<Client>,
+    /// The clients that can take an operation, the one that has waited longest first.
+    ready: VecDeque<usize>,
+    protocol: Protocol,
+    pub bar: ProgressBar,
+}
+
+impl Driver {
+    pub fn new(connections: Vec<Connection>, protocol: &Protocol) -> Result<Self> {
+        let poll = Poll::new()?;
+        for (index, connection) in connections.iter().enumerate() {
+            let interest = Interest::READABLE | Interest::WRITABLE;
+            poll.registry().register(
+                &mut SourceFd(&connection.descriptor()),
+                Token(index),
+                interest,
+            )?;
+        }
+        let ready = (0..connections.len()).collect();
+        let clients = connections.into_iter().map(|connection| Client {
+            connection,
+            under_way: VecDeque::new(),
+            is_ready: true,
+        });
+        Ok(Self {
+            poll,
+            clients: clients.collect(),
+            ready,
+            protocol: protocol.clone(),
+            bar: ProgressBar::hidden(),
+        })
+    }
+
+    /// Runs until every operation that was due is done, or another thread has failed.
+    pub fn run(
+        &mut self,
+        chooser: &mut Chooser,
+        pace: Pace,
+        has_failed: &AtomicBool,
+    ) -> Result<Tally> {
+        let (mut events, mut buffer) = (Events::with_capacity(1024), vec![0; 64 * 1024]);
+        let (mut tally, mut started, mut heard) = (Tally::default(), 0, Instant::now());
+        while !has_failed.load(Relaxed) {
+            let now = Instant::now();
+            if started == tally.operations() {
+                heard = now;
+            }
+            ensure!(now - heard < SILENCE, "the server has answered nothing for a minute");
+            self.start_due(chooser, &pace, &mut started, now)?;
+            let wait = match pace.due(started, now) {
+                None if started == tally.operations() => break,
+                Some(due) if !self.ready.is_empty() => {
+                    (due - now).saturating_sub(POLLED).min(LONGEST_WAIT)
+                }
+                _ => LONGEST_WAIT,
+            };
+            match self.poll.poll(&mut events, Some(wait)) {
+                Err(error) if error.kind() == std::io::ErrorKind::Interrupted => continue,
+                outcome => outcome?,
+            }
+            let before = tally.operations();
+            for event in &events {
+                heard = now;
+                if event.is_readable() {
+                    self.clients[event.token().0].connection.receive(&mut buffer)?;
+                }
+                self.take_replies(event.token().0, chooser, &pace, &mut tally)?;
+            }
+            if !self.bar.is_hidden() {
+                self.bar.inc(tally.operations() - before);
+            }
+        }
+        tally.misses = std::mem::take(&mut self.protocol.misses);
+        Ok(tally)
+    }
+
+    fn start_due(
+        &mut self,
+        chooser: &mut Chooser,
+        pace: &Pace,
+        started: &mut u64,
+        now: Instant,
+    ) -> Result<()> {
+        while pace.due(*started, now).is_some_and(|due| due <= now)
+            && let Some(index) = self.ready.pop_front()
+        {
+            let (client, now) = (&mut self.clients[index], Instant::now());
+            while client.under_way.len() < pace.pipeline
+                && let Some(due) = pace.due(*started, now).filter(|&due| due <= now)
+            {
+                let operation = chooser.next();
+                let step = self.protocol.first_step(operation);
+                self.protocol.write(operation, &step, &mut client.connection.requests);
+                client.under_way.push_back((operation, step, due));
+                *started += 1;
+            }
+            client.connection.send()?;
+            client.is_ready = false;
+            self.offer(index, pace);
+        }
+        Ok(())
+    }
+
+    /// Without a rate, a connection sends whole pipelines, as `valkey-benchmark` does.
+    fn offer(&mut self, index: usize, pace: &Pace) {
+        let (client, room) =
+            (&mut self.clients[index], if pace.gap.is_some() { pace.pipeline } else { 1 });
+        if !client.is_ready && client.under_way.len() < room {
+            client.is_ready = true;
+            self.ready.push_back(index);
+        }
+    }
+
+    fn take_replies(
+        &mut self,
+        index: usize,
+        chooser: &mut Chooser,
+        pace: &Pace,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let (client, now) = (&mut self.clients[index], Instant::now());
+        while let Some(reply) = client.connection.next_reply()? {
+            let (operation, step, due) =
+                client.under_way.pop_front().context("the server sent a reply to no request")?;
+            tally.requests += 1;
+            if let Some(step) = self.protocol.check(operation, step, reply)? {
+                self.protocol.write(operation, &step, &mut client.connection.requests);
+                client.under_way.push_back((operation, step, due));
+            } else {
+                chooser.confirm(operation);
+                tally.record(operation.kind, now - due);
+            }
+        }
+        client.connection.send()?;
+        self.offer(index, pace);
+        Ok(())
+    }
+}
