@@ -1,5 +1,6 @@
 //! `sealkv bench`. Nothing here depends on how fast the machine is.
 
+use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::process::Command;
@@ -51,11 +52,8 @@ fn every_workload_runs_the_operations_that_it_reports() {
             &server.id().to_string(),
         ]));
         let latencies = report["latency_us"].as_object().unwrap();
-        assert_eq!(
-            Vec::from_iter(latencies.keys().map(String::as_str)).join(" "),
-            format!("all {kinds}"),
-            "{flags}"
-        );
+        let names = BTreeSet::from_iter(latencies.keys().map(String::as_str));
+        assert_eq!(names, kinds.split(' ').chain(["all"]).collect(), "{flags}");
         assert_eq!([&report["operations"], &latencies["all"]["count"]], [601, 601], "{flags}");
         assert!(report["requests_per_cpu_second"].as_f64().unwrap() > 0.0);
         let inserted = latencies.get("insert").map_or(0, |it| it["count"].as_i64().unwrap());
