@@ -312,6 +312,7 @@ fn a_server_with_tls_a_password_and_no_dump_is_copied() {
     for line in [
         "ACL SETUSER mover on >p@ss/ ~* +@all -dump",
         "SET a b PXAT 4102444800123",
+        "HSETEX h EX 9999 FIELDS 1 f v",
         "SELECT 3",
         "ZADD z 1.5 m",
     ] {
@@ -322,11 +323,13 @@ fn a_server_with_tls_a_password_and_no_dump_is_copied() {
         sealkv(&["import", "--port", &server.port(), "--from", &url]).env("SSL_CERT_FILE", &key),
     );
     assert!(said.contains("certificate") && !said.contains("p@ss"), "{said}");
-    report(run(&server, &["import", "--from", &url, "--from-ca", &certificate]), 0);
+    let said = report(run(&server, &["import", "--from", &url, "--from-ca", &certificate]), 1);
+    assert!(said.contains("\"h\" in database 0: the TTL of 1 of its hash's fields"), "{said}");
     assert_eq!(
         files.contents(&server),
         [
             r#"{"db":0,"key":"a","expires_at_ms":4102444800123,"type":"string","value":"b","version":1}"#,
+            r#"{"db":0,"key":"h","type":"hash","value":{"f":"v"},"version":1}"#,
             r#"{"db":3,"key":"z","type":"zset","value":{"m":1.5},"version":1}"#,
         ]
     );

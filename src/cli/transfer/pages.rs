@@ -5,13 +5,34 @@ use sealkv_resp::Reply;
 
 use super::link::{self, Command, Link, Refusal, UNEXPECTED, command};
 use super::now;
-use super::record::{Bytes, Value};
+use super::record::{Bytes, Decoded, Value, lost_ttls};
 use super::stream::{Consumer, Entry, Group, Id, Pending, Stream};
 
 const PAGE: usize = 1024;
 
+pub fn read(link: &mut dyn Link, key: &Bytes) -> Result<Decoded> {
+    let value = read_value(link, key)?;
+    let mut expiring = 0;
+    if let Some(Value::Hash(all)) = &value {
+        for page in all.chunks(PAGE) {
+            let mut command = command!["HPTTL", key, "FIELDS", page.len().to_string()];
+            command.extend(page.iter().map(|(field, _)| field.0.clone()));
+            match link.ask(command)? {
+                Ok(times) => expiring += link::array(times)?.into_iter().filter_map(count).count(),
+                // Its fields have no TTLs.
+                Err(refusal) if refusal.0.starts_with("ERR unknown") => break,
+                Err(refusal) => {
+                    let losses = vec![format!("any TTLs of its hash's fields: {refusal}")];
+                    return Ok(Decoded { value, losses });
+                }
+            }
+        }
+    }
+    Ok(Decoded { value, losses: Vec::from_iter(lost_ttls(expiring)) })
+}
+
 /// `None` if the key is gone.
-pub fn read(link: &mut dyn Link, key: &Bytes) -> Result<Option<Value>> {
+fn read_value(link: &mut dyn Link, key: &Bytes) -> Result<Option<Value>> {
     let kind = link::bytes(link.call(command!["TYPE", key])?)?;
     let mut pager = Pager { link, key, count: PAGE };
     Ok(Some(match &kind.0[..] {

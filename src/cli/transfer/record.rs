@@ -45,8 +45,14 @@ pub enum Value {
 
 /// A value as RDB has it, less what sealkv has no place for.
 pub struct Decoded {
-    value: Option<Value>,
-    losses: Vec<String>,
+    pub value: Option<Value>,
+    pub losses: Vec<String>,
+}
+
+/// What is lost of a hash that has so many fields with a TTL.
+pub fn lost_ttls(fields: usize) -> Option<String> {
+    (fields > 0)
+        .then(|| format!("the TTL of {fields} of its hash's fields, which now never expire"))
 }
 
 impl Decoded {
@@ -76,7 +82,7 @@ impl Decoded {
                 }
                 (Piece::Field(_, _, Some(expiry)), _) if expiry < now() => {}
                 (Piece::Field(name, value, expiry), Some(Value::Hash(all))) => {
-                    expiring += u64::from(expiry.is_some());
+                    expiring += usize::from(expiry.is_some());
                     all.push((name.into(), value.into()));
                 }
                 (piece, Some(Value::Stream(stream))) => stream.add(piece),
@@ -84,11 +90,7 @@ impl Decoded {
             }
             Ok(())
         })?;
-        if expiring > 0 {
-            losses.push(format!(
-                "the TTL of {expiring} of its hash's fields, which now never expire"
-            ));
-        }
+        losses.extend(lost_ttls(expiring));
         Ok(Self { value, losses })
     }
 

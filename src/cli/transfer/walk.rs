@@ -170,8 +170,7 @@ impl<'w> Walk<'w> {
             return value.give(name, expiry, sink);
         }
         match pages::read(self.link, &name.key).map_err(anyhow::Error::downcast::<Refusal>) {
-            Ok(Some(value)) => sink(Record::Key(name, expiry, value)),
-            Ok(None) => Ok(()),
+            Ok(value) => value.give(name, expiry, sink),
             Err(Ok(refusal)) if refusal.is_particular() => {
                 sink(Record::Loss(Some(name), format!("all of it: {refusal}")))
             }
