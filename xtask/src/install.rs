@@ -15,8 +15,9 @@ use crate::process::{Run, cargo, command, dependencies, root, target_dir};
 pub fn check() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let repository = format!("file://{}", snapshot()?);
-    install_and_try(&scratch.path().join("from-path"), &["--path", "."])?;
+    // The second reuses what the first has built, so the one that could lack a file goes first.
     install_and_try(&scratch.path().join("from-git"), &["--git", &repository, "sealkv"])?;
+    install_and_try(&scratch.path().join("from-path"), &["--path", "."])?;
     depend_on_library(&scratch.path().join("dependent"))
 }
 
