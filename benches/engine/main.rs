@@ -1,4 +1,4 @@
-//! The engine beside its baselines: `cargo bench --bench engine --no-default-features`.
+//! The engine beside its baselines: `cargo bench --bench engine`.
 //!
 //! Subjects take turns, so that a machine whose speed drifts favours nobody. Keys have 16 bytes. Name
 //! some of the [`PARTS`] after `--` to run only those, and set `SEALKV_BENCH_KEYS` for another size
