@@ -6,7 +6,7 @@ use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 use super::{Client, mode};
 
@@ -43,7 +43,12 @@ pub(super) struct Process(Child);
 
 impl Process {
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.0), signal).unwrap();
+        let process = Pid::from_child(&self.0);
+        kill_process(process, signal).unwrap();
+        // Its threads stop one by one, and could still answer a request.
+        if signal == Signal::STOP {
+            waitpid(Some(process), WaitOptions::UNTRACED).unwrap();
+        }
     }
 
     pub fn spawn(command: &mut Command) -> Self {
