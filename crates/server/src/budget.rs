@@ -139,6 +139,10 @@ impl Lease {
         Ok(())
     }
 
+    pub fn grow(&mut self, more: usize) -> Result<(), Exhausted> {
+        self.resize(self.bytes.saturating_add(more))
+    }
+
     pub fn shrink_to(&mut self, bytes: usize) {
         if bytes < self.bytes {
             self.budget.used.fetch_sub(self.bytes - bytes, Relaxed);

@@ -1,10 +1,12 @@
 //! The figures that `INFO` shows.
 
 use std::mem;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
 use sealkv_store_core::Stats;
+
+use crate::events::lock;
 
 /// A count that all workers share.
 #[derive(Default)]
@@ -62,7 +64,7 @@ struct Rates {
 impl Counters {
     /// Renews the rates, once a second.
     pub fn sample(&self, uptime: u64) {
-        let mut rates = self.rates.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut rates = lock(&self.rates);
         if let millis @ 1000.. = uptime.saturating_sub(rates.uptime) {
             let counts = [&self.commands, &self.bytes_in, &self.bytes_out].map(Counter::get);
             let per_second =
@@ -73,7 +75,7 @@ impl Counters {
 
     /// The commands, the bytes in and the bytes out of a recent second.
     pub fn rates(&self) -> [u64; 3] {
-        self.rates.lock().unwrap_or_else(PoisonError::into_inner).per_second
+        lock(&self.rates).per_second
     }
 
     /// The counts that never go back: connections, which give client ids, and expired and evicted keys.

@@ -1,13 +1,12 @@
 //! A server's folder with every kind of value, as earlier versions wrote it. Never change one.
 
-use std::fs;
 use std::io::Read;
 use std::path::Path;
 
 use rustix::process::Signal;
 use sealkv_resp::Reply;
 
-use crate::harness::{Client, Home, Server, bulk, error_code};
+use crate::harness::{Client, Home, Server, bulk, copy_tree, error_code};
 
 const FLAGS: &str = "--mode native --memcached-port 0";
 const LIBRARY: &str = "#!lua name=kept\nredis.register_function('one', function() return 1 end)";
@@ -81,12 +80,6 @@ fn read(server: &Server) -> Vec<Reply> {
         .collect()
 }
 
-fn copy(from: &Path, to: &Path) {
-    let Ok(entries) = from.read_dir() else { return fs::copy(from, to).map(drop).unwrap() };
-    fs::create_dir_all(to).unwrap();
-    entries.map(Result::unwrap).for_each(|entry| copy(&entry.path(), &to.join(entry.file_name())));
-}
-
 /// With `SEALKV_KEEP_FIXTURE=1`, what it writes becomes the fixture of a new format version.
 #[test]
 fn a_folder_of_every_version_gives_back_every_kind_of_value() {
@@ -100,11 +93,11 @@ fn a_folder_of_every_version_gives_back_every_kind_of_value() {
     let expected = read(&server);
     assert!(server.stop(Signal::TERM).0.success());
     if std::env::var_os("SEALKV_KEEP_FIXTURE").is_some() && !current.exists() {
-        copy(&fresh.path(""), &current);
+        copy_tree(&fresh.path(""), &current);
     }
     for version in 1..=sealkv_journal::FORMAT_VERSION {
         let home = Home::default();
-        copy(&fixture(version), &home.path(""));
+        copy_tree(&fixture(version), &home.path(""));
         assert!(read(&home.start(FLAGS)) == expected, "version {version}");
     }
 }

@@ -74,10 +74,7 @@ impl Home {
     /// Makes the folder `to` a copy of the folder `from`.
     pub fn copy(&self, from: &str, to: &str) {
         let _ = fs::remove_dir_all(self.path(to));
-        fs::create_dir(self.path(to)).unwrap();
-        for entry in self.path(from).read_dir().unwrap().map(Result::unwrap) {
-            fs::copy(entry.path(), self.path(to).join(entry.file_name())).unwrap();
-        }
+        copy_tree(&self.path(from), &self.path(to));
     }
 
     /// Starts the store, sets `count` keys, and stops it cleanly.
@@ -85,5 +82,14 @@ impl Home {
         let server = self.start(flags);
         server.client().fill(count);
         assert!(server.stop(Signal::TERM).0.success());
+    }
+}
+
+/// Copies a file, or a folder with all that is in it.
+pub fn copy_tree(from: &Path, to: &Path) {
+    let Ok(entries) = from.read_dir() else { return fs::copy(from, to).map(drop).unwrap() };
+    fs::create_dir_all(to).unwrap();
+    for entry in entries.map(Result::unwrap) {
+        copy_tree(&entry.path(), &to.join(entry.file_name()));
     }
 }

@@ -10,6 +10,6 @@ mod process;
 pub use client::{Client, bulk, error_code, ok};
 pub use enclave::{image, mode};
 pub use etcd::Etcd;
-pub use home::Home;
+pub use home::{Home, copy_tree};
 pub use peers::{exporter, go_tests, node_tests, openssl, pytest, say_skipped, valkey};
 pub use process::{PATIENCE, Server, free_address, refusal, sealkv, wait_until};

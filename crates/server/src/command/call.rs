@@ -82,6 +82,12 @@ impl Workspace {
         }
     }
 
+    /// Brings the shared statistics up to date with this worker's counts and times.
+    pub(super) fn publish(&mut self, shared: &Shared) {
+        self.tally.publish(&shared.counters);
+        self.timer.publish(shared);
+    }
+
     /// Gives back what it holds beyond its footprint.
     pub fn trim(&mut self) {
         self.value.release();

@@ -172,8 +172,7 @@ pub(super) fn set(call: &mut Call) -> Outcome {
 }
 
 pub(super) fn reset_statistics(call: &mut Call) -> Outcome {
-    call.workspace.tally.publish(&call.shared.counters);
-    call.workspace.timer.publish(call.shared);
+    call.workspace.publish(call.shared);
     call.shared.counters.reset(&call.store.stats());
     let mut records = call.shared.timing.records();
     (records.commands, records.errors) = Default::default();

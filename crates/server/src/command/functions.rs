@@ -1,12 +1,13 @@
 //! `FCALL` and `FUNCTION`.
 
 use sealkv_rdb::Writer;
-use sealkv_rdb::payload::Payload;
 use sealkv_resp::parse_integer;
 use sealkv_script::library_name;
 
 use super::call::is;
-use super::dump::Draft;
+use super::collection::{Reply, write_counted};
+use super::dump::{Draft, open_payload};
+use super::keys::is_flush_mode;
 use super::script_host::{self, Job, count_keys};
 use super::{Call, Failure, Outcome};
 use crate::budget::Lease;
@@ -59,7 +60,7 @@ pub(super) fn delete(call: &mut Call) -> Outcome {
 pub(super) fn flush(call: &mut Call) -> Outcome {
     match call.arguments[2..] {
         [] => {}
-        [mode] if is(mode, "sync") || is(mode, "async") => {}
+        [mode] if is_flush_mode(mode) => {}
         [_] => return Err(Failure::new("ERR FUNCTION FLUSH only supports SYNC|ASYNC option")),
         _ => return Err(Failure::subcommand_syntax(call.arguments)),
     }
@@ -82,22 +83,20 @@ pub(super) fn list(call: &mut Call) -> Outcome {
     // Names are matched in any letter case.
     let _lease = Lease::fixed(&call.shared.budget, pattern.map_or(0, |it| it.len()))?;
     let pattern = pattern.map_or(b"*".into(), |pattern| pattern.to_ascii_lowercase());
-    let (libraries, mut glob, mut count) = (Libraries::current(call)?, Glob::new(&pattern), 0);
-    for library in libraries.by_name.values() {
-        if glob.matches(library.name.to_ascii_lowercase().as_bytes())? {
-            describe(call, library, with_code);
-            count += 1;
+    let (libraries, mut glob) = (Libraries::current(call)?, Glob::new(&pattern));
+    write_counted(&mut call.reply, |reply| {
+        let mut count = 0;
+        for library in libraries.by_name.values() {
+            if glob.matches(library.name.to_ascii_lowercase().as_bytes())? {
+                describe(reply, library, with_code);
+                count += 1;
+            }
         }
-    }
-    call.reply.sink.check()?;
-    let len = call.reply.sink.len();
-    call.reply.array(count);
-    call.reply.sink.move_to_front(len);
-    Ok(())
+        Ok(count)
+    })
 }
 
-fn describe(call: &mut Call, library: &Library, with_code: bool) {
-    let reply = &mut call.reply;
+fn describe(reply: &mut Reply, library: &Library, with_code: bool) {
     reply.map(3 + usize::from(with_code));
     for word in ["library_name", &library.name, "engine", ENGINE, "functions"] {
         reply.bulk(word);
@@ -166,10 +165,9 @@ pub(super) fn restore(call: &mut Call) -> Outcome {
         }
         _ => return Err(Failure::subcommand_syntax(call.arguments)),
     };
-    let payload = Payload::open(call.arguments[2])
-        .map_err(|_| Failure::new("ERR DUMP payload version or checksum are wrong"))?;
+    let payload = open_payload(call.arguments[2])?;
     let mut lease = Lease::fixed(&call.shared.budget, 0)?;
-    let mut room = |more: usize| lease.resize(lease.bytes().saturating_add(more)).is_ok();
+    let mut room = |more: usize| lease.grow(more).is_ok();
     let mut restored = Libraries::default();
     let mut read = |text: &[u8]| {
         let name = library_name(text)?;

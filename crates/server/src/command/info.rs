@@ -70,8 +70,7 @@ pub(super) fn role(call: &mut Call) -> Outcome {
 }
 
 pub(super) fn info(call: &mut Call) -> Outcome {
-    call.workspace.tally.publish(&call.shared.counters);
-    call.workspace.timer.publish(call.shared);
+    call.workspace.publish(call.shared);
     call.workspace.work += 64;
     let asked = |name: &str| call.arguments[1..].iter().any(|word| is(word, name));
     let (usual, all) =

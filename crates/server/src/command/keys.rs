@@ -101,11 +101,15 @@ pub(super) fn flushall(call: &mut Call) -> Outcome {
     call.reply_ok()
 }
 
+pub(super) fn is_flush_mode(mode: &[u8]) -> bool {
+    is(mode, "sync") || is(mode, "async")
+}
+
 /// Either mode empties the database before the reply, in Valkey too.
 fn prepare_flush(call: &mut Call) -> Outcome {
     match call.arguments {
         [_] => {}
-        [_, mode] if is(mode, "sync") || is(mode, "async") => {}
+        [_, mode] if is_flush_mode(mode) => {}
         _ => return Err(Failure::SYNTAX),
     }
     call.workspace.work += 256;

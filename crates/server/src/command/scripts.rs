@@ -5,6 +5,7 @@ use std::sync::Arc;
 use sealkv_script::{script_flags, sha1_hex};
 
 use super::call::is;
+use super::keys::is_flush_mode;
 use super::script_host::{self, Job, count_keys};
 use super::{Call, Failure, Outcome};
 use crate::events::lock;
@@ -80,7 +81,7 @@ pub(super) fn exists(call: &mut Call) -> Outcome {
 pub(super) fn flush(call: &mut Call) -> Outcome {
     match call.arguments[2..] {
         [] => {}
-        [mode] if is(mode, "sync") || is(mode, "async") => {}
+        [mode] if is_flush_mode(mode) => {}
         _ => return Err(Failure::new("ERR SCRIPT FLUSH only support SYNC|ASYNC option")),
     }
     call.shared.scripting.forget_scripts();

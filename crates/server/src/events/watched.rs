@@ -73,7 +73,7 @@ impl Watches {
     pub fn add(&mut self, keyspace: Keyspace, key: &[u8], existed: bool) -> Result<(), Exhausted> {
         let name = (keyspace.0, Arc::from(key));
         if !self.keys.contains_key(&name) {
-            self.lease.resize(self.lease.bytes() + ENTRY_COST + 2 * key.len())?;
+            self.lease.grow(ENTRY_COST + 2 * key.len())?;
             let mut entries = self.watched.entries(keyspace.0);
             let entry = entries.entry(Arc::clone(&name.1)).or_default();
             entry.watchers += 1;

@@ -5,11 +5,13 @@ mod history;
 mod timer;
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 pub(crate) use history::{Event, Slow};
 pub(crate) use timer::{Started, Timer};
+
+use crate::events::lock;
 
 /// The host's wall clock, by which commands are timed. Nothing else depends on it.
 #[derive(Clone, Copy, Debug)]
@@ -90,7 +92,7 @@ pub(crate) struct Timing {
 impl Timing {
     /// No other lock may be taken while this is held.
     pub fn records(&self) -> MutexGuard<'_, Records> {
-        self.records.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.records)
     }
 
     /// Counts an error reply, and against `command` as a call that failed or was refused.

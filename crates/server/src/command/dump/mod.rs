@@ -2,6 +2,7 @@
 
 mod restore;
 
+use sealkv_rdb::payload::Payload;
 use sealkv_rdb::{Counters, Output, StreamId, StreamWriter, Type, Writer, payload};
 use sealkv_resp::{MAX_BULK_LEN, Sink};
 use sealkv_store_core::{Collection, Direction, Kind};
@@ -23,6 +24,10 @@ const TYPES: [(Kind, Type); 6] = [
     (HASH, Type::Hash),
     (STREAM, Type::Stream),
 ];
+
+pub(super) fn open_payload(bytes: &[u8]) -> Result<Payload<'_>, Failure> {
+    Payload::open(bytes).map_err(|_| Failure::new("ERR DUMP payload version or checksum are wrong"))
+}
 
 /// A payload in the making. It takes no more once the budget refuses, or `RESTORE` would.
 pub(super) struct Draft {

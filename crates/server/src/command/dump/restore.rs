@@ -6,7 +6,7 @@ use sealkv_rdb::payload::Payload;
 use sealkv_rdb::{Error, Fault, Piece, StreamId};
 use sealkv_store_core::{Editor, Growth, Key, Kind, MAX_VALUE_LEN, UnixMillis, Value};
 
-use super::TYPES;
+use super::{TYPES, open_payload};
 use crate::budget::Lease;
 use crate::buffer::Buffer;
 use crate::collections::stream::entries::{self, Fields};
@@ -77,9 +77,7 @@ pub(in crate::command) fn restore(call: &mut Call) -> Outcome {
         0 => None,
         amount => Some(unit.deadline(Some(amount), call.store.now(), "restore")?),
     };
-    let payload = Payload::open(call.arguments[3]);
-    let payload =
-        payload.map_err(|_| Failure::new("ERR DUMP payload version or checksum are wrong"))?;
+    let payload = open_payload(call.arguments[3])?;
     let needs = Needs::of(call, payload)?;
     if expiry.is_some_and(|expiry| expiry <= call.store.now()) {
         keys::remove(call, key)?;
@@ -109,7 +107,7 @@ impl Needs {
         let (mut lease, mut entry) =
             (Lease::fixed(&call.shared.budget, 0)?, Buffer::new(&call.shared.budget));
         let (mut growth, mut longest_name) = (Growth::NONE, 0);
-        let mut room = |more| lease.resize(lease.bytes().saturating_add(more)).is_ok();
+        let mut room = |more| lease.grow(more).is_ok();
         let effort = Cell::new(MAX_WEIGHT);
         let checked = payload.within(&effort).read_value(&mut room, &mut |piece| {
             let (name, value, more): (&[u8], &[u8], _) = match piece {

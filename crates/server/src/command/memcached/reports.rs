@@ -14,8 +14,7 @@ pub(super) fn version(call: &mut Call) -> Outcome {
 
 pub(super) fn stats(call: &mut Call) -> Outcome {
     let (shared, stats) = (call.shared, call.store.stats());
-    call.workspace.tally.publish(&shared.counters);
-    call.workspace.timer.publish(shared);
+    call.workspace.publish(shared);
     call.workspace.work += 64;
     let (counters, host) = (&shared.counters, &shared.settings.host);
     let limit = config::memory_limit(call).max_bytes.unwrap_or(0);

@@ -42,11 +42,11 @@ pub(super) static ROWS: &[Command] = &[
             .doc("<ON | OFF | SKIP>", "Turns replies on or off, or skips the next."),
         CONNECTION.command("client|no-touch", 3, SET_UP, client::no_touch).scope(Scope::Settings)
             .doc("<ON | OFF>", "Keeps this connection's reads from counting for eviction."),
-        CONNECTION.command("client|list", -2, UNSCRIPTED.and(Flags::ADMIN), clients::list).tips(&[VARIES])
+        CONNECTION.command("client|list", -2, ADMINISTERS, clients::list).tips(&[VARIES])
             .doc("[TYPE type] [ID id ...]", "Describes all connections, or those of one type or with these numbers."),
-        CONNECTION.command("client|kill", -3, UNSCRIPTED.and(Flags::ADMIN), clients::kill)
+        CONNECTION.command("client|kill", -3, ADMINISTERS, clients::kill)
             .doc("<address | ID id | TYPE type | USER name | ADDR address | LADDR address | SKIPME yes-or-no> ...", "Closes the connections that fit."),
-        CONNECTION.command("client|unblock", -3, UNSCRIPTED.and(Flags::ADMIN), blocking::unblock)
+        CONNECTION.command("client|unblock", -3, ADMINISTERS, blocking::unblock)
             .doc("id [TIMEOUT | ERROR]", "Ends another connection's wait for keys."),
         CONNECTION.command("client|help", 2, ANY_TIME, introspection::help)
             .doc("", "Lists the subcommands."),

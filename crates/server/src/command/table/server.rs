@@ -5,7 +5,6 @@ use crate::command::{
     acl, config, info, introspection, keys, latency, login, memory, owner, persistence, swap,
 };
 
-const ADMINISTERS: Flags = UNSCRIPTED.and(Flags::ADMIN);
 const FROM_EACH_NODE: &[&str] = &[VARIES, TO_NODES, SPECIAL];
 
 #[rustfmt::skip]

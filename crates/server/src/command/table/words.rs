@@ -1,7 +1,5 @@
 //! The words in which rows are written. A file of rows imports them all.
 
-#![allow(dead_code, unused_imports, reason = "Redis's vocabulary is kept whole")]
-
 pub(in crate::command) use crate::command::key_spec::{
     after_keyword, counted, every, key, range, unknown,
 };
@@ -32,6 +30,7 @@ pub const FAST_GROW: Flags = GROW.and(Flags::FAST);
 pub const ANY_TIME: Flags = Flags::LOADING.and(Flags::STALE);
 pub const FAST_ANY_TIME: Flags = ANY_TIME.and(Flags::FAST);
 pub const UNSCRIPTED: Flags = ANY_TIME.and(Flags::NO_SCRIPT);
+pub const ADMINISTERS: Flags = UNSCRIPTED.and(Flags::ADMIN);
 pub const SET_UP: Flags = UNSCRIPTED.and(Flags::ALLOW_BUSY);
 pub const HANDSHAKE: Flags = SET_UP.and(Flags::FAST).and(Flags::NO_AUTH);
 pub const OWNERS: Flags =
